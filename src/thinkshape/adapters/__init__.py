@@ -1,0 +1,1 @@
+"""Our rewards, in the form that other trainers call."""

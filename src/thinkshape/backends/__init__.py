@@ -1,0 +1,1 @@
+"""Local models and trainers. The only package that imports torch; import it only when needed."""

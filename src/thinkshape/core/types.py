@@ -1,0 +1,108 @@
+"""The values and protocols that every layer shares."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from thinkshape.core.errors import UserError
+
+KINDS = ("math", "choice")
+
+Message = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A question and its reference answer. `trace` is a worked solution or a model's own reasoning."""
+
+    question: str
+    answer: str
+    id: str = ""
+    kind: str = "math"
+    trace: str | None = None
+    meta: Mapping[str, Any] = field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if self.kind not in KINDS:
+            raise UserError(f"Unknown kind of problem {self.kind!r}. Use one of: {', '.join(KINDS)}.")
+        # Data sets often hold answers as numbers.
+        object.__setattr__(self, "answer", str(self.answer))
+
+
+@dataclass(frozen=True)
+class Completion:
+    """What a model wrote. Counts are None where no tokenizer or server gave them.
+
+    `thinking_open` says that the prompt ended inside the thinking, so text with no closing tag is no reply.
+    """
+
+    text: str
+    tokens: int | None = None
+    thinking_tokens: int | None = None
+    prompt_tokens: int | None = None
+    max_tokens: int | None = None
+    finish_reason: Literal["stop", "length"] = "stop"
+    thinking_open: bool = False
+
+    @classmethod
+    def of(cls, completion: "str | Completion") -> "Completion":
+        return cls(completion) if isinstance(completion, str) else completion
+
+
+@dataclass(frozen=True)
+class Request:
+    """One generation. `prefix` starts the model's turn, and is not part of the completion."""
+
+    messages: Sequence[Message]
+    max_tokens: int
+    prefix: str = ""
+    temperature: float = 0.0
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Score:
+    """A reward. `terms` are weighted and sum to the total; `metrics` only describe."""
+
+    terms: Mapping[str, float]
+    metrics: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def total(self) -> float:
+        return float(sum(self.terms.values()))
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """How a reply was graded. `answer` is the final answer as the reply gave it, if it gave one."""
+
+    correct: bool
+    answer: str | None = None
+    timed_out: bool = False
+
+
+class Model(Protocol):
+    def generate(self, requests: Sequence[Request]) -> list[Completion]: ...
+
+
+class Verifier(Protocol):
+    """A user's own judge of replies, in place of the built-in grading."""
+
+    def verify(self, problem: Problem, reply: str) -> bool: ...
+
+
+class Method(Protocol):
+    """A shape of thinking: what the model is told, what it is shown, and what it is paid for."""
+
+    @property
+    def instructions(self) -> str: ...
+
+    def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
+        """The completion to train on, or raise Rejected. With no teacher, rules do the work."""
+        ...
+
+    def score(self, problem: Problem, completion: str | Completion) -> Score: ...
+
+
+# Called with what is being done, the amount done so far, and the amount in all.
+Progress = Callable[[str, int, int], None]

@@ -1,0 +1,1 @@
+"""Problems and saved outputs: from files, from the hub, or generated."""

@@ -1,0 +1,1 @@
+"""The shapes of thinking: how each is taught, and how it is rewarded."""

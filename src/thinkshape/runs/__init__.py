@@ -1,0 +1,1 @@
+"""Recipes, and the folder in which a run keeps its stages."""
