@@ -1,0 +1,146 @@
+"""The cells of one row, looked up by role."""
+
+import ast
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from thinkshape.core.errors import UserError
+from thinkshape.data.json_rows import DECODER
+from thinkshape.data.roles import USUAL_NAMES, normal_name
+from thinkshape.data.rows import Numeral, Row
+
+
+class Cells:
+    """Remembers which columns were taken, so that the others can be kept as `meta`."""
+
+    def __init__(self, row: Row, columns: Mapping[str, str]) -> None:
+        self._row = row
+        self._taken: set[str] = set()
+        self._spellings: dict[str, list[str]] = {}
+        for name in row.cells:
+            self._spellings.setdefault(normal_name(name), []).append(name)
+        self._named = {role: self._named_cell(role, name) for role, name in columns.items()}
+
+    def error(self, message: str) -> UserError:
+        return UserError(f"{self._row.place}: {message}")
+
+    def missing(self, role: str) -> UserError:
+        if found := self._find(role):
+            return self.error(
+                f"the {role} (column {next(iter(found))!r}) is empty. Fill it in or remove the row."
+            )
+        return self.error(
+            f"there is no {role} column. {self._listing()} Rename one to {role!r}, "
+            f"or set columns to say which is the {role}."
+        )
+
+    def has(self, role: str) -> bool:
+        return bool(self._find(role))
+
+    def peek(self, role: str) -> Any:
+        """The role's value, or None if it has no column or is empty."""
+        filled = [(name, value) for name, value in self._find(role).items() if not is_blank(value)]
+        for name, value in filled[1:]:
+            if _comparable(value) != _comparable(filled[0][1]):
+                raise self.error(
+                    f"the columns {filled[0][0]!r} and {name!r} could both be the {role}, and they differ. "
+                    f"Remove one, or set columns to say which is the {role}."
+                )
+        return filled[0][1] if filled else None
+
+    def take(self, role: str) -> Any:
+        self._taken.update(self._find(role))
+        return self.peek(role)
+
+    def text(self, role: str) -> str:
+        """The role's value as it was typed, or "" if it has none."""
+        value = self.take(role)
+        if isinstance(value, list) and len(value) == 1:
+            value = value[0]
+        if isinstance(value, list | dict):
+            raise self.error(
+                f"the {role} holds {len(value)} values where one text or number is needed. Give each its own "
+                f"row, or set columns to another {role} column (outer.inner reaches into an object)."
+            )
+        return as_typed(value)
+
+    def others(self) -> dict[str, Any]:
+        try:
+            return {name: _plain(cell) for name, cell in self._row.cells.items() if name not in self._taken}
+        except RecursionError:
+            raise self.error("a cell is nested too deeply. Flatten or remove it.") from None
+
+    def _find(self, role: str) -> dict[str, Any]:
+        if role in self._named:
+            return self._named[role]
+        # A column that the user gave to one role plays no other.
+        claimed = {name for cell in self._named.values() for name in cell}
+        for group in USUAL_NAMES[role]:
+            found = {
+                key: cell for name in group for key, cell in self._lookup(name).items() if key not in claimed
+            }
+            if found:
+                return found
+        return {}
+
+    def _lookup(self, name: str) -> dict[str, Any]:
+        if spellings := self._spellings.get(normal_name(name)):
+            return {spelling: self._row.cells[spelling] for spelling in spellings}
+        outer, dot, inner = name.rpartition(".")
+        parents = self._lookup(outer).values() if dot else ()
+        return {name: parent[inner] for parent in parents if isinstance(parent, dict) and inner in parent}
+
+    def _named_cell(self, role: str, name: str) -> dict[str, Any]:
+        if not name:
+            return {}
+        found = {name: self._row.cells[name]} if name in self._row.cells else self._lookup(name)
+        if not found:
+            raise self.error(
+                f"there is no column {name!r} for the {role}. {self._listing()} Name one of them."
+            )
+        return found
+
+    def _listing(self) -> str:
+        names = [repr(name[:60]) for name in list(self._row.cells)[:40]]
+        more = ", ..." if len(self._row.cells) > len(names) else ""
+        return f"The columns are: {', '.join(names) or 'none'}{more}."
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)  # How pandas writes a missing value.
+    return value is None or value == "" or value == []
+
+
+def as_typed(value: Any) -> str:
+    if is_blank(value):
+        return ""
+    if isinstance(value, Numeral):
+        return value.text
+    if isinstance(value, float | Decimal):
+        return format(Decimal(str(value)), "f")
+    return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def unpacked(value: Any) -> Any:
+    """A list or object that a CSV cell holds as text: JSON, or Python's own form, which pandas writes."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        for parse in (DECODER.decode, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(value.strip())
+    return value
+
+
+def _comparable(value: Any) -> Any:
+    return value if isinstance(value, list | dict) else as_typed(value).strip()
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return float(value) if isinstance(value, Numeral) else value

@@ -1,0 +1,114 @@
+"""Reading rows from a file of any supported format, and writing JSON Lines."""
+
+import base64
+import datetime
+import gzip
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from thinkshape.core.errors import UserError
+from thinkshape.data.csv_rows import read_csv
+from thinkshape.data.json_rows import read_json_document, read_json_lines
+from thinkshape.data.parquet_rows import read_parquet
+from thinkshape.data.roles import known_names
+from thinkshape.data.rows import Row
+
+TEXT_READERS = {
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".json": read_json_document,
+    ".csv": read_csv,
+    ".tsv": read_csv,
+}
+EXTENSIONS = (*TEXT_READERS, ".parquet")
+
+
+def read_rows(path: str | os.PathLike[str], columns: Mapping[str, str] | None = None) -> Iterator[Row]:
+    """The rows of a file, at least one. The user's `columns` help to find a header."""
+    file = expand_home(path)
+    row = None
+    try:
+        for row in _read(file, columns or {}):
+            yield row
+    except FileNotFoundError:
+        raise UserError(f"There is no file {file}. Check the path.") from None
+    except UnicodeDecodeError:
+        raise UserError(
+            f'{file} is not UTF-8 text. Save it with the UTF-8 encoding (in a spreadsheet, as "CSV UTF-8").'
+        ) from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise UserError(
+            f"{file} is not a whole gzip file ({error}). Download it again, "
+            "or drop .gz from its name if it is not compressed."
+        ) from None
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error.strerror or error}. Check the path.") from None
+    if row is None:
+        raise UserError(f"{file} has no rows. Give a file with at least one row of data.")
+
+
+def _read(file: Path, columns: Mapping[str, str]) -> Iterator[Row]:
+    if file.is_dir():
+        raise UserError(f"{file} is a folder. Name a file inside it.")
+    is_empty = file.stat().st_size == 0 and file.is_file()
+    gzipped = _is_gzip_name(file)
+    extension = Path(file.stem if gzipped else file.name).suffix.lower()
+    if extension not in EXTENSIONS:
+        raise UserError(
+            f"{file} is not in a supported format. Save it as one of {', '.join(EXTENSIONS)}, gzipped or not."
+        )
+    if is_empty:
+        return
+    if extension == ".parquet":
+        yield from read_parquet(file, gzipped)
+        return
+    with gzip.open(file, "rt", encoding="utf-8-sig") if gzipped else file.open(encoding="utf-8-sig") as text:
+        yield from TEXT_READERS[extension](text, str(file), known_names(columns))
+
+
+def write_jsonl(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write one object a line, gzipped if the name ends in .gz. The file appears whole or not at all."""
+    file = expand_home(path)
+    if file.is_dir():
+        raise UserError(f"{file} is a folder. Give the name of a file to write.")
+    temporary = file.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        temporary.touch()
+    except OSError as error:
+        raise UserError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None
+    try:
+        with gzip.open(temporary, "wb") if _is_gzip_name(file) else temporary.open("wb") as out:
+            for row in rows:
+                line = json.dumps(row, ensure_ascii=False, default=_jsonable) + "\n"
+                # A lone surrogate has no UTF-8 form; its backslash form is also its JSON escape.
+                out.write(line.encode("utf-8", "backslashreplace"))
+        temporary.replace(file)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def expand_home(path: str | os.PathLike[str]) -> Path:
+    with suppress(RuntimeError):  # A name such as ~$draft.csv has no home to expand.
+        return Path(path).expanduser()
+    return Path(path)
+
+
+def _is_gzip_name(file: Path) -> bool:
+    return file.suffix.lower() == ".gz"
+
+
+def _jsonable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return base64.b64encode(value).decode()
+    return value.tolist() if hasattr(value, "tolist") else str(value)

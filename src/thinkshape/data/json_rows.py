@@ -1,0 +1,91 @@
+"""Rows from JSON Lines and from JSON documents."""
+
+import json
+from collections.abc import Iterator, Set
+from typing import Any, TextIO
+
+from thinkshape.core.errors import UserError
+from thinkshape.data.roles import normal_name
+from thinkshape.data.rows import Numeral, Row, bounded_lines, numbered_rows, object_row
+
+MAX_DOCUMENT_CHARACTERS = 500_000_000
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in found and found[key] != value:
+            raise ValueError(f"the key {key!r} has two different values")
+        found[key] = value
+    return found
+
+
+# Not strict, because a tab typed inside a string has only one meaning.
+DECODER = json.JSONDecoder(parse_float=Numeral, object_pairs_hook=_object, strict=False)
+
+
+def read_json_lines(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
+    for number, line in bounded_lines(text, name):
+        # Files joined end to end keep their byte-order marks.
+        if content := line.lstrip("\ufeff").strip():
+            place = f"{name}, line {number}"
+            try:
+                item = DECODER.decode(content)
+            except (ValueError, RecursionError) as error:
+                raise UserError(
+                    f"{place}: not valid JSON ({_fault(error)}). Write one whole object on each line, "
+                    "or name the file .json if it holds one list."
+                ) from None
+            yield object_row(item, place)
+
+
+def read_json_document(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
+    content = text.read(MAX_DOCUMENT_CHARACTERS + 1)
+    if len(content) > MAX_DOCUMENT_CHARACTERS:
+        raise UserError(
+            f"{name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters for a .json file. "
+            "Save it as .jsonl, with one object on each line."
+        )
+    if not content or content.isspace():
+        return iter(())
+    try:
+        document = DECODER.decode(content)
+    except (ValueError, RecursionError) as error:
+        if not isinstance(error, json.JSONDecodeError):
+            raise UserError(f"{name}: not valid JSON ({_fault(error)}). Correct the file.") from None
+        if error.msg != "Extra data" or content.lstrip().startswith("["):
+            raise UserError(
+                f"{name}, line {error.lineno}: not valid JSON ({_fault(error)}). Correct that line."
+            ) from None
+        # `datasets` and pandas write JSON Lines under the name .json.
+        text.seek(0)
+        return read_json_lines(text, name, known)
+    return numbered_rows(_rows_in(document, name, known), name)
+
+
+def _rows_in(document: Any, name: str, known: Set[str]) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if not isinstance(document, dict):
+        raise UserError(f"{name} holds a single value. It must hold a list of objects, one for each row.")
+    lists = {
+        key: value
+        for key, value in document.items()
+        if isinstance(value, list) and value and isinstance(value[0], dict) and "role" not in value[0]
+    }
+    tables = {key: rows for key, rows in lists.items() if known & set(map(normal_name, rows[0]))}
+    if not tables and known & set(map(normal_name, document)):
+        return [document]
+    tables = tables or lists
+    if len(tables) > 1:
+        raise UserError(
+            f"{name} holds several lists of rows: {', '.join(tables)}. Save each as its own file."
+        )
+    return next(iter(tables.values()), [])
+
+
+def _fault(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        hint = "; a backslash is written \\\\" if "escape" in error.msg else ""
+        return f"{error.msg.removesuffix(' at')} at column {error.colno}{hint}"
+    return "nested too deeply" if isinstance(error, RecursionError) else str(error)

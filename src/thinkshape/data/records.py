@@ -1,0 +1,116 @@
+"""What problems and saved outputs have in common: a row's question, answer, kind and texts."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from thinkshape.core import thinking
+from thinkshape.core.errors import UserError
+from thinkshape.core.types import KINDS, Problem
+from thinkshape.data.cells import Cells, as_typed, is_blank
+from thinkshape.data.chat import Chat, is_chat, read_chat, with_thinking
+from thinkshape.data.choices import is_option_letter, with_options
+
+BOX = re.compile(r"\\(?:boxed|fbox)\b")
+
+
+@dataclass(frozen=True)
+class Record:
+    """`kind` is None where the row does not say."""
+
+    id: str
+    question: str
+    answer: str
+    kind: str | None
+    trace: str | None
+    meta: dict[str, Any]
+
+    def problem(self, kind: str) -> Problem:
+        return Problem(self.question, self.answer, self.id, kind, self.trace, self.meta)
+
+
+def check_kind(kind: str | None) -> None:
+    if kind is not None and kind not in KINDS:
+        raise UserError(f"Unknown kind of problem {kind!r}. Use one of: {', '.join(KINDS)}.")
+
+
+def usual_kind(records: Iterable[Record]) -> str:
+    """The kind of the rows that name none. It stops reading at the first answer that is not a letter."""
+    kind = "math"
+    for record in records:
+        if record.kind is None and record.answer:
+            if not is_option_letter(record.answer):
+                return "math"
+            kind = "choice"
+    return kind
+
+
+def read_record(cells: Cells, number: int, spare_trace: str | None = None) -> Record:
+    """`spare_trace` is the trace of a row that has no trace column."""
+    question, system = _question(cells)
+    working, answer = _split_answer(cells.text("answer").strip())
+    trace = turn_text(cells, "trace") if cells.has("trace") else spare_trace
+    trace = trace if trace and trace.strip() else working or None
+    if trace and not cells.has("answer"):
+        answer = _stated_answer(trace)
+    kind = _stated_kind(cells)
+    if not is_blank(options := cells.take("choices")):
+        question, answer = with_options(question, answer, options, cells)
+        kind = "choice"
+    row_id = cells.text("id").strip() or str(number)
+    return Record(row_id, question, answer, kind, trace, {**system, **cells.others()})
+
+
+def model_text(cells: Cells) -> str | None:
+    """What the model wrote: the completion column, else the assistant's turn. None if there is neither."""
+    text = turn_text(cells, "completion") if cells.has("completion") else _chat(cells).assistant
+    if text is not None and isinstance(cells.peek("thinking"), str):
+        return with_thinking(cells.take("thinking"), text)
+    return text
+
+
+def turn_text(cells: Cells, role: str) -> str:
+    """A column that holds text, or messages with an assistant's turn."""
+    if is_chat(cells.peek(role)):
+        return read_chat(cells.take(role), cells).assistant or ""
+    return cells.text(role)
+
+
+def _chat(cells: Cells) -> Chat:
+    if is_chat(cells.peek("question")):
+        return read_chat(cells.take("question"), cells)
+    return read_chat(cells.take("messages"), cells)
+
+
+def _question(cells: Cells) -> tuple[str, dict[str, str]]:
+    if cells.has("question") and not is_chat(cells.peek("question")):
+        return cells.text("question").strip(), {}
+    chat = _chat(cells)
+    return (chat.user or "").strip(), {"system": chat.system} if chat.system else {}
+
+
+def _stated_kind(cells: Cells) -> str | None:
+    kind = as_typed(cells.peek("kind")).strip().lower()
+    if kind in KINDS or not kind:
+        cells.take("kind")
+    return kind if kind in KINDS else None
+
+
+def _split_answer(text: str) -> tuple[str, str]:
+    """GSM8K's working and the value after its `####`. Further up, `####` is a Markdown heading."""
+    working, mark, value = text.rpartition("####")
+    if mark and "\n" not in value.strip():
+        return working.strip(), value.strip()
+    return "", text
+
+
+def _stated_answer(trace: str) -> str:
+    """Only a marked answer will do: a reference is never guessed from the last number."""
+    from thinkshape.core.grading import final_answer
+
+    reply = thinking.split(trace).reply or ""
+    _, value = _split_answer(reply)
+    if value != reply and not BOX.search(value):
+        return value
+    return (final_answer(reply, "math") or "") if BOX.search(reply) else ""
