@@ -1,0 +1,14 @@
+"""Numbers and equations in text, read exactly, in linear time and without running any of it."""
+
+from thinkshape.core.arithmetic.equations import Calculation, read_calculations
+from thinkshape.core.arithmetic.expressions import Expression
+from thinkshape.core.arithmetic.quantities import implied_numbers, read_value, written_numbers
+
+__all__ = [
+    "Calculation",
+    "Expression",
+    "implied_numbers",
+    "read_calculations",
+    "read_value",
+    "written_numbers",
+]

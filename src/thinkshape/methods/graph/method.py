@@ -1,0 +1,94 @@
+"""The graph method: what the model is told, shown and paid for."""
+
+import math
+from collections.abc import Mapping
+
+from thinkshape.core import thinking
+from thinkshape.core.errors import UserError
+from thinkshape.core.grading import judge
+from thinkshape.core.mermaid import write_graph
+from thinkshape.core.types import Completion, Model, Problem, Score, Verifier
+from thinkshape.methods.graph.reward.measures import Attempt, guarded_measures, paper_measures
+from thinkshape.methods.graph.teacher.checks import check_graph
+from thinkshape.methods.graph.teacher.rules import graph_of_trace
+from thinkshape.methods.graph.topology import is_valid
+
+_DEFAULT_MAX_TOKENS = 8192
+_WEIGHTS = {
+    "guarded": {"task": 1.0, "graph": 0.3, "format": 0.2, "length": -0.05},
+    "paper": {"task": 0.1, "graph": 0.1, "format": 0.1, "length": -0.05},
+}
+
+
+class GraphMethod:
+    """Thinking as one Mermaid graph of steps.
+
+    `reward` is "guarded" or "paper". `step_credit` pays a wrong answer for the reference solution's
+    intermediate values that it reaches; it is on by default for "guarded" only. `weights` replaces the
+    weight of any of the terms task, graph, format and length; the weight of length is negative.
+    """
+
+    instructions = "Think in a Mermaid graph of steps inside <think></think>, then answer."
+
+    def __init__(
+        self,
+        reward: str = "guarded",
+        *,
+        step_credit: bool | None = None,
+        weights: Mapping[str, float] | None = None,
+        verifier: Verifier | None = None,
+    ) -> None:
+        if not isinstance(reward, str) or reward not in _WEIGHTS:
+            raise UserError(f"Unknown reward {reward!r}. Use one of: {', '.join(_WEIGHTS)}.")
+        if not isinstance(step_credit, bool | None):
+            raise UserError(f"step_credit is {step_credit!r}. Use true or false.")
+        self._reward = reward
+        self._step_credit = reward == "guarded" if step_credit is None else step_credit
+        self._weights = _override(_WEIGHTS[reward], {} if weights is None else weights)
+        self._verifier = verifier
+
+    def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
+        """The completion to train on, made from the problem's trace, or raise Rejected."""
+        if teacher is not None:
+            raise UserError(
+                "The graph method has no model teacher yet. Leave the teacher out to use its rules."
+            )
+        graph = graph_of_trace(problem)
+        check_graph(graph, problem)
+        return thinking.join(write_graph(graph), f"The answer is \\boxed{{{problem.answer}}}.")
+
+    def score(self, problem: Problem, completion: str | Completion) -> Score:
+        completion = Completion.of(completion)
+        verdict = judge(problem, completion, self._verifier)
+        attempt = Attempt.read(completion, verdict.answer)
+        measures = (guarded_measures if self._reward == "guarded" else paper_measures)(problem, attempt)
+        values = {
+            "task": 1.0 if verdict.correct else measures.step_credit * self._step_credit,
+            "graph": measures.graph,
+            "format": measures.format,
+            "length": min(
+                1, thinking.token_count(completion) / (completion.max_tokens or _DEFAULT_MAX_TOKENS)
+            ),
+        }
+        graph = attempt.graph
+        metrics = {
+            "correct": float(verdict.correct),
+            "timed_out": float(verdict.timed_out),
+            "valid_graph": float(graph is not None and is_valid(graph)),
+            "graph_score": measures.graph,
+            "nodes": float(len(graph.nodes) if graph else 0),
+            "edges": float(len(set(graph.edges)) if graph else 0),
+        }
+        return Score({name: weight * values[name] for name, weight in self._weights.items()}, metrics)
+
+
+def _override(defaults: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
+    names = ", ".join(defaults)
+    if not isinstance(weights, Mapping):
+        raise UserError(f"weights is {weights!r}. Give a number for any of these terms, by name: {names}.")
+    for name, weight in weights.items():
+        if name not in defaults:
+            raise UserError(f"Unknown term {name!r} in weights. Use any of: {names}.")
+        if isinstance(weight, bool) or not isinstance(weight, int | float) or not math.isfinite(weight):
+            raise UserError(f"The weight of {name} is {weight!r}. Use a finite number.")
+    return {name: float(weights.get(name, default)) for name, default in defaults.items()}

@@ -1,0 +1,1 @@
+"""The published reward, and the guarded one."""

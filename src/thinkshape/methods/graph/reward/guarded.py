@@ -1,0 +1,107 @@
+"""The guarded graph term: the merit of the derivation of the answer given, divided by 1 + its faults."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from fractions import Fraction
+
+from thinkshape.core.arithmetic import read_value
+from thinkshape.core.mermaid import Graph
+from thinkshape.methods.graph.givens import Givens
+from thinkshape.methods.graph.reward.derivation import Derivation, Role, derive
+from thinkshape.methods.graph.reward.faults import COSTS, find_faults, unexplained_numbers
+from thinkshape.methods.graph.reward.links import find_links
+from thinkshape.methods.graph.reward.prose import Prose
+from thinkshape.methods.graph.steps import Step
+from thinkshape.methods.graph.topology import parents_of, topological_order, without_markers
+
+CHAIN_MERIT = 0.9
+MERGE_MERIT = 1.0
+VERBAL_MERIT = 0.8
+ENOUGH_NEW_WORDS = 4
+
+# These keep the time linear. No graph this large is dense thinking.
+MAX_NODES = 100
+MAX_EDGES = 400
+MAX_LABEL_CHARACTERS = 1000
+MAX_CONCLUSIONS = 8
+
+
+@dataclass(frozen=True)
+class Review:
+    """`reached` holds the values that sound steps computed on the way to the answer."""
+
+    merit: float = 0.0
+    faults: Counter[str] = field(default_factory=Counter)
+    reached: frozenset[Fraction] = frozenset()
+    calculations: int = 0
+
+    @property
+    def score(self) -> float:
+        return self.merit / (1 + sum(COSTS[fault] * count for fault, count in self.faults.items()))
+
+
+def review_graph(graph: Graph, givens: Givens, answer: str, prose: Prose) -> Review:
+    order = topological_order(graph)
+    longest = max(map(len, [answer, *graph.nodes.values()]))
+    if not order or len(order) > MAX_NODES or len(graph.edges) > MAX_EDGES or longest > MAX_LABEL_CHARACTERS:
+        return Review()
+    bare = without_markers(graph)
+    # A node with no label reads as its own id, which says nothing, even if the answer is "B".
+    labels = {node: "" if label == node else label for node, label in bare.nodes.items()}
+    steps = {node: Step.read(labels[node]) for node in order if node in labels}
+    conclusions = [node for node, step in steps.items() if step.holds_answer(answer)][-MAX_CONCLUSIONS:]
+    links = find_links(steps, parents_of(bare), set(conclusions) if read_value(answer) is None else set())
+    shared = _marker_faults(graph, bare)
+    shared["needless edge"] += len(bare.edges) - sum(len(link.used) for link in links.values())
+    reviews = [_review(derive(steps, links, node, givens), givens, prose, shared) for node in conclusions]
+    return max(reviews, key=lambda review: review.score, default=Review())
+
+
+def _marker_faults(graph: Graph, bare: Graph) -> Counter[str]:
+    """Start may point to roots, and sinks to End."""
+    sources, targets = {edge[0] for edge in bare.edges}, {edge[1] for edge in bare.edges}
+    proper = {
+        (source, target)
+        for source, target in graph.edges
+        if (source in bare.nodes) != (target in bare.nodes)
+        and source not in sources
+        and target not in targets
+    }
+    needless = len(graph.edges) - len(bare.edges) - len(proper)
+    return Counter({"marker": len(graph.nodes) - len(bare.nodes), "needless edge": needless})
+
+
+def _review(derivation: Derivation, givens: Givens, prose: Prose, shared: Counter[str]) -> Review:
+    work = derivation.playing(Role.WORK)
+    unexplained = unexplained_numbers(derivation, givens)
+    computed = {value for step in work.values() for value in step.outputs}
+    if work:
+        merit = MERGE_MERIT if any(_merges(derivation, node, givens) for node in work) else CHAIN_MERIT
+    else:
+        merit = _verbal_merit(derivation, givens)
+    return Review(
+        merit,
+        shared + find_faults(derivation, givens) + prose.faults(computed),
+        frozenset(c.value for node, step in work.items() if not unexplained[node] for c in step.calculations),
+        sum(len(step.calculations) for step in derivation.steps.values()),
+    )
+
+
+def _merges(derivation: Derivation, node: str, givens: Givens) -> bool:
+    """Whether it joins two different results, neither of which could have been read off the question."""
+    parents = [parent for parent in derivation.links[node].values if derivation.roles[parent] is Role.WORK]
+    joined = {derivation.steps[parent].value for parent in parents} - givens.numbers - {0, 1}
+    earlier = {step.value for other, step in derivation.playing(Role.WORK).items() if other != node}
+    return len(joined) >= 2 and derivation.steps[node].value not in earlier
+
+
+def _verbal_merit(derivation: Derivation, givens: Givens) -> float:
+    """Words cannot be checked, so they earn less, and only for what they add to the question."""
+    statements = derivation.playing(Role.STATEMENT)
+    if not statements.keys() - {derivation.conclusion}:
+        return 0.0
+    new_words = frozenset[str]().union(*(step.words for step in statements.values())) - givens.words
+    algebra = sum(bool(step.variables) for step in statements.values())
+    substance = min(1, (1 + len(new_words) + 2 * algebra) / ENOUGH_NEW_WORDS)
+    only_asserts_a_number = derivation.steps[derivation.conclusion].numbers and not algebra
+    return VERBAL_MERIT * substance * (0.5 if only_asserts_a_number else 1)

@@ -1,0 +1,68 @@
+"""The unweighted terms of both rewards, side by side."""
+
+from dataclasses import dataclass
+
+from thinkshape.core import thinking
+from thinkshape.core.mermaid import FoundGraph, Graph, GraphError, find_graph, parse_graph
+from thinkshape.core.types import Completion, Problem
+from thinkshape.methods.graph.givens import read_givens
+from thinkshape.methods.graph.reward.guarded import Review, review_graph
+from thinkshape.methods.graph.reward.paper import paper_graph_score
+from thinkshape.methods.graph.reward.prose import Prose
+from thinkshape.methods.graph.reward.step_credit import share_reached, true_results
+
+PAPER_STEP_CREDIT = 0.5
+GUARDED_STEP_CREDIT = 0.25
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """A completion taken apart. Thinking that was cut off has no graph."""
+
+    parts: thinking.Parts
+    answer: str | None
+    found: FoundGraph | None
+    graph: Graph | None
+
+    @classmethod
+    def read(cls, completion: Completion, answer: str | None) -> "Attempt":
+        parts = thinking.split(completion.text, completion.thinking_open)
+        found = find_graph(parts.thinking) if parts.closed else None
+        try:
+            graph = parse_graph(found.source) if found else None
+        except GraphError:
+            graph = None
+        return cls(parts, answer, found, graph)
+
+    @property
+    def has_header(self) -> bool:
+        return self.found is not None and self.found.has_header
+
+
+@dataclass(frozen=True)
+class Measures:
+    graph: float
+    format: float
+    step_credit: float
+
+
+def paper_measures(problem: Problem, attempt: Attempt) -> Measures:
+    layout = 0.5 * attempt.parts.closed + 0.5 * attempt.has_header
+    if attempt.graph is None:
+        return Measures(0.0, layout, 0.0)
+    share = share_reached(problem, true_results(attempt.graph))
+    return Measures(paper_graph_score(attempt.graph), layout, PAPER_STEP_CREDIT * share)
+
+
+def guarded_measures(problem: Problem, attempt: Attempt) -> Measures:
+    layout = 0.25 * attempt.parts.closed + 0.25 * attempt.has_header + 0.5 * bool(attempt.answer)
+    review = guarded_review(problem, attempt)
+    share = share_reached(problem, review.reached, review.calculations)
+    return Measures(review.score, layout, GUARDED_STEP_CREDIT * share)
+
+
+def guarded_review(problem: Problem, attempt: Attempt) -> Review:
+    if not (attempt.found and attempt.graph and attempt.answer):
+        return Review()
+    prose = Prose.around(attempt.found, attempt.graph, attempt.parts.reply or "")
+    return review_graph(attempt.graph, read_givens(problem.question), attempt.answer, prose)

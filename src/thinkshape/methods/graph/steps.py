@@ -1,0 +1,133 @@
+"""What one node's label says: the values it takes, the values it gives, and whether it is true."""
+
+import math
+import re
+from collections.abc import Hashable
+from dataclasses import dataclass
+from fractions import Fraction
+
+from thinkshape.core.arithmetic import (
+    Calculation,
+    implied_numbers,
+    read_calculations,
+    read_value,
+    written_numbers,
+)
+from thinkshape.methods.graph.words import content_words
+
+_NUMBERING = re.compile(r"^\W{0,3}(?:step|node) ?\d+|^\d{1,2}[.)] (?=[^\W\d])", re.I)
+_VARIABLE = re.compile(r"(?<![^\W\d]|['’\\])[b-zα-ω](?![^\W\d])|(?<![^\W\d])a(?= ?[-+*/^=])")
+_RELATION = re.compile(r"[=<>≤≥≡^]|\\[lg]eq?\b")
+
+
+def forms(value: Fraction) -> set[Fraction]:
+    """A step that uses 0.4 may have it from one that found 40 (percent, or cents)."""
+    return {value} if value.denominator == 1 else {value, value * 100}
+
+
+def results(calculation: Calculation) -> set[Fraction]:
+    """The ways in which a later step may quote this result, rounded ones included."""
+    value = abs(calculation.value)
+    found = {value, abs(calculation.expression.value)}
+    if calculation.result and calculation.result.text.endswith("%"):
+        return found | {value * 100}
+    if calculation.result and calculation.result.operators:
+        return found | set(calculation.result.operands)
+    if value > 1:
+        found |= {Fraction(math.floor(value)), Fraction(math.ceil(value)), round(value, 2)}
+    return found
+
+
+def is_identity(calculation: Calculation) -> bool:
+    """True of `x * 1`, `x + 0`, `x + 5 - 5` and `x - x`, but not of `70 - 35 = 35`."""
+    expression = calculation.expression
+    operands, value = list(expression.operands), abs(expression.value)
+    if value in (0, 1) and len(set(operands)) < len(operands):
+        return True
+    if value not in operands:
+        return False
+    operands.remove(value)
+    return len(operands) != 1 or operands[0] in (0, 1)
+
+
+@dataclass(frozen=True)
+class Step:
+    """A step with no `calculations` is a statement: it gives whatever numbers it mentions."""
+
+    label: str
+    calculations: tuple[Calculation, ...]
+    inputs: tuple[Fraction, ...]
+    outputs: frozenset[Fraction]
+    numbers: frozenset[Fraction]
+    words: frozenset[str]
+    variables: frozenset[str]
+
+    @classmethod
+    def read(cls, label: str) -> "Step":
+        label = _NUMBERING.sub("", label)
+        calculations = read_calculations(label)
+        variables = frozenset(_VARIABLE.findall(label) if _RELATION.search(label) else ())
+        inputs: list[Fraction] = []
+        outputs: set[Fraction] = set()
+        for calculation in calculations:
+            inputs += [value for value in calculation.expression.operands if value not in outputs]
+            outputs |= results(calculation)
+        return cls(
+            label,
+            tuple(calculations),
+            tuple(inputs),
+            frozenset(outputs if calculations else implied_numbers(label)),
+            frozenset(written_numbers(label)),
+            content_words(label),
+            frozenset() if calculations else variables,
+        )
+
+    @property
+    def value(self) -> Fraction | None:
+        return self.calculations[-1].value if self.calculations else None
+
+    @property
+    def is_false(self) -> bool:
+        return not all(calculation.holds for calculation in self.calculations)
+
+    @property
+    def is_identity(self) -> bool:
+        return bool(self.calculations) and all(map(is_identity, self.calculations))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.outputs or self.words or self.variables)
+
+    @property
+    def meaning(self) -> Hashable:
+        """Equal for steps that say the same: `30 + 8 = 38`, `8 + 30 = 38` and `38 - 8 = 30`."""
+        if self.calculations:
+            last = self.calculations[-1]
+            adds = set(last.expression.operators) <= {"+", "-"}
+            return adds, tuple(sorted([*last.expression.operands, abs(last.value)]))
+        if self.variables:
+            return "".join(self.label.rpartition(":")[2].split())
+        return self.words, self.numbers
+
+    def holds_answer(self, answer: str) -> bool:
+        value = read_value(answer)
+        if value is None:
+            wanted = re.escape(_plain(answer))
+            return bool(wanted) and bool(re.search(rf"(?<!\w){wanted}(?!\w)", _plain(self.label)))
+        return bool(forms(abs(value)) & self.outputs)
+
+    def concludes(self, answer: str) -> bool:
+        """Stricter than holding the answer: it is the step's own result, sign and all, and not rounded."""
+        value = read_value(answer)
+        if value is None or self.value is None:
+            return self.holds_answer(answer)
+        is_percent = "%" in answer or self.calculations[-1].text.endswith("%")
+        return value == self.value or (is_percent and self.value in (value * 100, value / 100))
+
+
+def _plain(text: str) -> str:
+    """Text with the differences between LaTeX and plain notation taken out. Single letters keep their case."""
+    text = re.sub(r"\\[dt]?frac\{([^{}]{1,40})\}\{([^{}]{1,40})\}", r"\1/\2", text)
+    text = re.sub(r"\\(?:text\w{0,2}|left|right|boxed)|[\\${}()]", " ", text)
+    text = re.sub(r"\w{2,}|[^\w\s]", lambda word: f" {word[0].lower()} ", text.replace("√", " sqrt "))
+    return " ".join(text.replace("π", " pi ").split())

@@ -1,0 +1,54 @@
+"""A worked solution as sentences and their calculations."""
+
+import re
+from dataclasses import dataclass, replace
+
+from thinkshape.core import thinking
+from thinkshape.core.arithmetic import Calculation, read_calculations
+
+_NOTE = re.compile(r"<<([^<>\n]*)>>")
+_SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Ms\.)(?<!Dr\.)(?<!Mrs\.) +(?=[A-Z])")
+_DISPLAY_BREAK = re.compile(r"(?<=\\\[)\s+|\n(?=\\\])|\n(?=[ \t]{0,8}(?:\\\[|\$\$|=))")
+_FINAL_LINE = re.compile(r"^#### .*\s*\Z", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Sentence:
+    """`text` has no calculator notes, and the calculations are placed in it."""
+
+    text: str
+    calculations: list[Calculation]
+
+
+def read_solution(trace: str) -> list[Sentence]:
+    """Where there are both thinking and a reply, the reply is the tidier solution, if it shows its work."""
+    parts = thinking.split(_FINAL_LINE.sub("", trace))
+    draft, reply = _read_sentences(parts.thinking), _read_sentences(parts.reply or "")
+    in_draft, in_reply = ({c.value for s in part for c in s.calculations} for part in (draft, reply))
+    return reply if len(in_reply) > min(1, len(in_draft) - 1) else draft
+
+
+def _read_sentences(text: str) -> list[Sentence]:
+    pieces = _SENTENCE_END.split(_DISPLAY_BREAK.sub(" ", text))
+    return [_read_sentence(piece.strip()) for piece in pieces if piece.strip()]
+
+
+def _read_sentence(written: str) -> Sentence:
+    """GSM8K's notes mostly repeat an equation of the prose. Where they do not agree, the note is right."""
+    pieces = _NOTE.split(written)
+    text = "".join(pieces[::2])
+    calculations = [found for found in read_calculations(text) if found.result]
+    position = 0
+    for before, note in zip(pieces[::2], pieces[1::2], strict=False):
+        position += len(before)
+        for noted in read_calculations(note):
+            shown = next((found for found in calculations if found.start <= position <= found.end), None)
+            if shown is None:
+                calculations.append(replace(noted, start=position, end=position))
+            elif not (shown.holds and _same_result(shown, noted)):
+                calculations[calculations.index(shown)] = replace(noted, start=shown.start, end=shown.end)
+    return Sentence(text, sorted(calculations, key=lambda found: found.start))
+
+
+def _same_result(shown: Calculation, noted: Calculation) -> bool:
+    return noted.value in (shown.value, shown.value * 100, shown.expression.value)

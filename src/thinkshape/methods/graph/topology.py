@@ -1,0 +1,42 @@
+"""What a graph's shape says, whatever its nodes compute."""
+
+import re
+from graphlib import CycleError, TopologicalSorter
+
+from thinkshape.core.mermaid import Graph
+
+_MARKER = re.compile(r"(?:start|end)(?:\W{1,3}(?:problem|question|answer|result|solution))?\W{0,3}", re.I)
+
+
+def is_marker(label: str) -> bool:
+    return _MARKER.fullmatch(label.strip()) is not None
+
+
+def without_markers(graph: Graph) -> Graph:
+    nodes = {node: label for node, label in graph.nodes.items() if not is_marker(label)}
+    return Graph(nodes, [edge for edge in graph.edges if edge[0] in nodes and edge[1] in nodes])
+
+
+def parents_of(graph: Graph) -> dict[str, list[str]]:
+    parents: dict[str, list[str]] = {node: [] for node in graph.nodes}
+    for source, target in dict.fromkeys(graph.edges):
+        parents[target].append(source)
+    return parents
+
+
+def topological_order(graph: Graph) -> list[str] | None:
+    """Parents before children, or None if there is a cycle."""
+    try:
+        return list(TopologicalSorter(parents_of(graph)).static_order())
+    except CycleError:
+        return None
+
+
+def has_real_label(graph: Graph) -> bool:
+    """A node with no label reads as its own id."""
+    labels = without_markers(graph).nodes.items()
+    return any(label != node and any(map(str.isalnum, label)) for node, label in labels)
+
+
+def is_valid(graph: Graph) -> bool:
+    return has_real_label(graph) and topological_order(graph) is not None
