@@ -1,31 +1,87 @@
 """From a completion to a verdict."""
 
-import re
+import os
+from dataclasses import replace
+from functools import lru_cache
+from threading import Lock
+from weakref import WeakValueDictionary
 
 from thinkshape.core import thinking
+from thinkshape.core.errors import UserError
+from thinkshape.core.grading import choice_answer, equality, math_answer
+from thinkshape.core.grading.symbolic import SymbolicCheck
+from thinkshape.core.grading.worker import Runaway
 from thinkshape.core.types import Completion, Problem, Verdict, Verifier
+
+# A longer answer is compared as text only.
+MAX_ANSWER_LENGTH = 1000
+CACHE_SIZE = 16384
+
+_FINDERS = {"math": math_answer.find, "choice": choice_answer.find}
+# Threads that bring the same answer wait for the first of them, and then find its verdict in the cache.
+_in_progress: "WeakValueDictionary[tuple[str, str], Lock]" = WeakValueDictionary()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_in_progress.clear)
 
 
 def grade(
     completion: str | Completion, answer: str | float, kind: str = "math", thinking_open: bool = False
 ) -> bool:
-    """Whether the reply gives the reference answer."""
-    given = Completion.of(completion)
-    problem = Problem("", str(answer), kind=kind)
-    return judge(problem, Completion(given.text, thinking_open=given.thinking_open or thinking_open)).correct
+    """Whether the completion's reply gives the reference `answer`. `kind` is "math" or "choice".
+
+    Set `thinking_open` if the prompt ended inside the thinking: text with no closing tag is then no reply.
+    """
+    completion = Completion.of(completion)
+    if thinking_open:
+        completion = replace(completion, thinking_open=True)
+    return judge(Problem("", str(answer), kind=kind), completion).correct
 
 
 def judge(problem: Problem, completion: str | Completion, verifier: Verifier | None = None) -> Verdict:
+    """Grade the reply. Cut-off thinking is wrong, and never reaches the verifier."""
     completion = Completion.of(completion)
     reply = thinking.split(completion.text, completion.thinking_open).reply
     if reply is None:
         return Verdict(False)
-    answer = final_answer(reply, problem.kind)
+    answer = _FINDERS[problem.kind](reply, completion.finish_reason != "length")
     if verifier is not None:
         return Verdict(bool(verifier.verify(problem, reply)), answer)
-    return Verdict(answer == problem.answer.replace(",", ""), answer)
+    if problem.kind == "choice":
+        return Verdict(answer == _reference_letter(problem), answer)
+    if answer is None:
+        return Verdict(False)
+    return _judge_math(answer, reply, problem.answer)
 
 
 def final_answer(reply: str, kind: str = "math") -> str | None:
-    found = re.findall(r"\\boxed\{([^{}]+)\}", reply) or re.findall(r"(?:answer is|####) (-?\d+)", reply)
-    return found[-1].strip() if found else None
+    """The answer that a reply ends on, or None. Parts, and rival answers, are joined by commas."""
+    if kind not in _FINDERS:
+        raise UserError(f"Unknown kind of problem {kind!r}. Use one of: {', '.join(_FINDERS)}.")
+    return _FINDERS[kind](reply, True)
+
+
+def _reference_letter(problem: Problem) -> str:
+    letters = choice_answer.leading_letters(problem.answer)
+    if len(letters) != 1:
+        which = f"problem {problem.id!r}" if problem.id else "a choice problem"
+        raise UserError(f"The answer to {which} is {problem.answer!r}. Give one option letter, such as 'B'.")
+    return letters[0]
+
+
+def _judge_math(answer: str, reply: str, reference: str) -> Verdict:
+    if max(len(answer), len(reference)) > MAX_ANSWER_LENGTH:
+        return Verdict(answer.split() == reference.split(), answer)
+    parts = math_answer.boxed_parts(reply) if equality.has_parts(reference) else None
+    readings = (answer, parts) if parts and parts != answer and len(parts) <= MAX_ANSWER_LENGTH else (answer,)
+    with _in_progress.setdefault((answer, reference), Lock()):
+        return _compare(readings, reference)
+
+
+@lru_cache(maxsize=CACHE_SIZE)
+def _compare(readings: tuple[str, ...], reference: str) -> Verdict:
+    symbolic = SymbolicCheck()
+    try:
+        right = next((reading for reading in readings if equality.equal(reading, reference, symbolic)), None)
+    except Runaway:
+        return Verdict(False, readings[0], timed_out=True)
+    return Verdict(right is not None, right or readings[0])

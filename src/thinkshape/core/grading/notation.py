@@ -1,0 +1,86 @@
+"""One spelling for the many ways of writing the same answer."""
+
+import re
+import unicodedata
+
+_SYMBOLS = str.maketrans(
+    {
+        **dict.fromkeys("−–—‐‑", "-"),
+        **dict.fromkeys("×·⋅∙", r"\cdot "),
+        **dict.fromkeys("÷⁄∕", "/"),
+        **dict.fromkeys("\u200b\ufeff`", ""),
+        "π": r"\pi ",
+        "θ": r"\theta ",
+        "α": r"\alpha ",
+        "β": r"\beta ",
+        "∞": r"\infty ",
+        "≤": r"\le ",
+        "≥": r"\ge ",
+        "≠": r"\ne ",
+        "≈": r"\approx ",
+        "±": r"\pm ",
+        "∪": r"\cup ",
+        "∈": r"\in ",
+        "∅": r"\emptyset ",
+        "√": r"\sqrt",
+        "∛": r"\sqrt[3]",
+        "。": ".",
+        "、": ", ",
+    }
+)
+_REWRITES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in [
+        (r"(?<!\\)\\[()\[\]]|^\*\*|\*\*$|\\(?:left|right|[bB]igg?[lr]?|displaystyle|rm|bf)(?![a-zA-Z])", ""),
+        (r"^\$+([^$]*(?:\\\$[^$]*)*)\$+$", r"\1"),
+        (r",\\!\s*|\{,\}", ","),
+        (r"\\!", ""),
+        (r"(?<!\\)\\[ ,;:]|\\q?quad|~", " "),
+        (r"\s+", " "),
+        (r"\\[dtc]frac", r"\\frac"),
+        (r"\\frac ?(\d|\{[^{}]*\}) ?(\d)", r"\\frac{\1}{\2}"),
+        (r"\\frac ?(\d) ?\{", r"\\frac{\1}{"),
+        (r"\{\{([^{}]*)\}\}", r"{\1}"),
+        (r"(?<![\\a-zA-Z])(sqrt|pi)(?![a-zA-Z])", r"\\\1 "),
+        (r"(\\sqrt(?:\[3\])?) ?\(([^()]*)\)", r"\1{\2}"),
+        (r"\\(?:text(?:bf|it|rm|normal|sf|tt)|mathrm|mbox|operatorname(?=\{(?:cm|m|km|kg)\}))", r"\\text"),
+        (r"\\text ?\{ ?([ie]) ?\}", r"\1"),
+        (r"\^ ?\{ ?\\circ ?\}|\^ ?\\circ|\\degree|\\textdegree", "°"),
+        (r"\\varnothing|^\\?\{ ?\\?\}$", r"\\emptyset"),
+        (r"\\([lg])eq(?:slant)?(?![a-zA-Z])", r"\\\1e"),
+        (r"<=", r"\\le "),
+        (r">=", r"\\ge "),
+        (r"\\%", "%"),
+        (r"\\lbrace", r"\\{"),
+        (r"\\rbrace", r"\\}"),
+        (r"\+ ?\\infty", r"\\infty"),
+        (r"\*\*", "^"),
+        (r"(?<=\d)\^?\{?(?:\\text\{)?(?:st|nd|rd|th)\}*$", ""),
+    ]
+]
+_STYLE = re.compile(r"\\(?:mathbf|mathit|boldsymbol|bm|underline|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}")
+_TEXT = re.compile(r"\\text ?\{([^{}]*)\}")
+
+
+def tidy(text: str) -> str:
+    text = re.sub("[⁰¹²³⁴-⁹⁺⁻]+", lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
+    text = re.sub("[₀-₉]+", lambda index: f"_{{{index[0]}}}", text)
+    text = re.sub("[¼-¾⅐-⅞]", _vulgar_fraction, text)
+    text = re.sub(r"([√∛])(\d+(?:\.\d+)?|[a-z])", r"\1{\2}", text.replace("，", ", ").replace("º", "°"))
+    text = unicodedata.normalize("NFKC", text).translate(_SYMBOLS).strip()
+    text = _STYLE.sub(r"\1", _STYLE.sub(r"\1", text))
+    for pattern, replacement in _REWRITES:
+        text = pattern.sub(replacement, text)
+    # Text that holds numbers, or joins values, is only styled mathematics.
+    text = _TEXT.sub(lambda found: found[1] if re.search(r"(?<!\^)\d|^\W*$", found[1]) else found[0], text)
+    text = re.sub(r"\\text ?\{ ?(and|or) ?\}", r" \1 ", text)
+    return " ".join(text.split()).rstrip(". ")
+
+
+def without_text_commands(text: str) -> str:
+    return " ".join(_TEXT.sub(r" \1", text).split())
+
+
+def _vulgar_fraction(found: re.Match[str]) -> str:
+    numerator, denominator = unicodedata.normalize("NFKC", found[0]).split("⁄")
+    return rf"\frac{{{numerator}}}{{{denominator}}}"

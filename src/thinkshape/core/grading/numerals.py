@@ -1,0 +1,43 @@
+"""Plain numbers, read exactly."""
+
+import re
+from fractions import Fraction
+
+_DIGITS = r"(?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d+)(?:\.\d*)?|\.\d+"
+_SIGNED = rf" ?[-+]? ?(?:{_DIGITS}) ?"
+_SCIENTIFIC = re.compile(
+    rf"({_DIGITS})(?:[eE]([-+]?\d{{1,3}})| ?\\(?:times|cdot) ?10\^(\d|\{{-?\d{{1,3}}\}}))?"
+)
+_FRACTION = re.compile(rf"(\d+)? ?\\frac ?\{{({_SIGNED})\}} ?\{{({_SIGNED})\}}")
+_SLASHED = re.compile(rf"(?:(\d+) )?({_DIGITS}) ?/({_SIGNED})")
+_REPEATING = re.compile(r"(\d*)\.(\d*)\\(?:overline|bar) ?\{?(\d+)\}?")
+_NAMES = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen twenty"
+)
+_BY_NAME = {name: Fraction(value) for value, name in enumerate(_NAMES.split())}
+
+
+def read_number(text: str) -> Fraction | None:
+    """The value of an integer, decimal, fraction or mixed number in tidy notation."""
+    if text.startswith(("-", "+")):
+        size = _unsigned(text[1:].strip())
+        return -size if size and text[0] == "-" else size
+    return _unsigned(text)
+
+
+def _unsigned(text: str) -> Fraction | None:
+    if found := _SCIENTIFIC.fullmatch(text):
+        return _decimal(found[1]) * Fraction(10) ** int((found[2] or found[3] or "0").strip("{}"))
+    if found := _FRACTION.fullmatch(text) or _SLASHED.fullmatch(text):
+        whole, numerator, denominator = (_decimal(part or "0") for part in found.groups())
+        return whole + numerator / denominator if denominator else None
+    if found := _REPEATING.fullmatch(text):
+        whole_digits, fixed, period = found.groups()
+        tail = Fraction(int(period), 10 ** len(period) - 1)
+        return (int(whole_digits + fixed or "0") + tail) / Fraction(10) ** len(fixed)
+    return _BY_NAME.get(text.lower())
+
+
+def _decimal(text: str) -> Fraction:
+    return Fraction(re.sub("[, ]", "", text))

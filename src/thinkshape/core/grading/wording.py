@@ -1,0 +1,96 @@
+"""The phrases with which a reply announces, doubts and withdraws an answer."""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+
+from thinkshape.core.grading.boxes import Span
+
+# Every pattern but the scans for cues and withdrawals sees at most this much, which keeps the time linear.
+WINDOW = 400
+MAX_STATEMENTS = 12
+
+_CUE = re.compile(
+    r"""(?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!naive\ )(?<!if\ the\ )(?<!whether\ the\ )
+        \b(?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter))
+        (?:\ (?:to|for)\ (?:the|this|your)\ (?:question|problem))?
+        (?:[*_ ]{0,4}(?:[:：=]|(?:is|are|(?:should|must|will)\ be)\b[*_ ]{0,3}:?)|[*_]{0,2}\ {0,2}(?=\n))
+      | <answer> | 答案[是为為]?\ ?[:：]?
+      | (?<!\#)\#{4}(?=\ {0,3}[-$\\(]{0,3}(?:\d[^\n]{0,20}(?<![a-z]{2})|[\d,.]{1,20}(?<!\.)\ \w{1,20}|[a-z]\)?)[ \r]{0,3}$)
+      | ^(?-i:A):(?=\ ?[-$.]{0,2}\d)""",
+    re.IGNORECASE | re.VERBOSE | re.MULTILINE,
+)
+_SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|</answer>")
+_DISPLAY = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
+
+_WITHDRAWAL = re.compile(
+    r"""\b(?:that|this|which|it|(?:that|this|my)\ (?:answer|result|value))(?:\ is|\ was|['’]s|\ seems|\ must\ be)
+            \ (?:(?:actually|clearly|also)\ )?(?:wrong|incorrect|an?\ (?:mistake|error)|not\ (?:right|correct))\b
+      | \b(?:that|this)\ (?:isn['’]t|can['’]t\ be|cannot\ be)\ (?:right|correct)\b
+      | \bI\ (?:was\ wrong|made\ an?\ (?:mistake|error)|retract|withdraw|take\ (?:that|it)\ back)
+      | \b(?:scratch|ignore|disregard)\ that\b | \bwait[,.!]{0,3}\ no\b | \bno[,.!]{0,3}\ wait\b
+      | \A[\s$*)\]\\]{0,8}(?:is|was)\ (?:wrong|incorrect|not\ (?:right|correct|the\ answer))""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_CORRECTION = re.compile(
+    r"\b(?:wait|actually|rather|instead|correct\w*|mistake|wrong|sorry|oops|no|final)\b", re.IGNORECASE
+)
+_DOUBT = re.compile(
+    r"\b(?:or|alternatively|otherwise|maybe|perhaps|possibl[ey]|might|could)\b|或", re.IGNORECASE
+)
+_FILLER = re.compile(r"\\text\w*|\\q?quad|\b[a-zA-Z](?:_\{?\w+\}?)? *=|\band\b|[和与]|[\W_]")
+
+
+def statements(reply: str) -> Iterator[Span]:
+    """The sentences that follow cues such as "the answer is", last first."""
+    for cue in reversed(deque(_CUE.finditer(reply), maxlen=MAX_STATEMENTS)):
+        rest = reply[cue.end() : cue.end() + WINDOW]
+        body = re.sub(r"^(?:[\s:：]|[*_]{2,})+", "", rest)
+        end = _SENTENCE_END.search(on_one_line(body))
+        sentence = on_one_line(body)[: end.start() if end else None]
+        yield Span(cue.start(), cue.end() + len(rest) - len(body) + len(sentence), sentence.strip())
+
+
+def last_sentences(reply: str) -> list[str]:
+    """The closing sentences with their punctuation, less any parting courtesy."""
+    sentences = re.split(r"(?<=[.!?])\s+|(?<=。)|\n", on_one_line(reply[-WINDOW:]))
+    courtesy = re.compile(r"hope th|let me know|feel free", re.IGNORECASE)
+    return [sentence.strip() for sentence in sentences if sentence.strip() and not courtesy.search(sentence)]
+
+
+def on_one_line(text: str) -> str:
+    return _DISPLAY.sub(lambda display: display[0].replace("\n", " "), text)
+
+
+def withdraws(following: str) -> bool:
+    """Whether the text after an answer takes it back. Later on, "that is wrong" is about something else."""
+    found = _WITHDRAWAL.search(following[:WINDOW])
+    return found is not None and not re.search(
+        r"\d|\b(?:[B-HJ-M]|[Oo]ption|[Ii]f|[Uu]nless|[Ss]ome|[Oo]ther)\b", following[: found.start()]
+    )
+
+
+def corrects(gap: str) -> bool:
+    return bool(_CORRECTION.search(gap))
+
+
+def side_by_side(gap: str) -> bool:
+    """Whether the text between two answers offers both, as parts or as rivals, and not one after the other."""
+    if len(gap) > WINDOW or corrects(gap):
+        return False
+    if not _FILLER.sub("", gap):
+        return not re.search(r"[=+]|\\(?:Rightarrow|to)|->|[→⇒]", re.sub(r"\b[a-zA-Z]\S{0,4} *=", "", gap))
+    lead_in = re.split(r"[.!?]\s", gap.rstrip())[-1]
+    return (
+        len(lead_in) < 80
+        and bool(_DOUBT.search(lead_in))
+        and not re.search(r"\b(?:so|thus|hence)\b", lead_in)
+    )
+
+
+def last_group(reply: str, spans: list[Span]) -> list[Span]:
+    """The last answer, and those offered side by side with it."""
+    first = len(spans) - 1
+    while first and spans[first - 1].text and side_by_side(reply[spans[first - 1].end : spans[first].start]):
+        first -= 1
+    return spans[first:]

@@ -1,0 +1,101 @@
+"""The program that compares two LaTeX expressions with math-verify. Run as a script, never imported.
+
+It loads sympy once and forks a checker. The kernel ends a checker that overruns, even inside C code, and
+a fresh one is forked at once. The caller holds our stdin open, so its end tells us the caller is gone.
+"""
+
+import contextlib
+import logging
+import multiprocessing
+import resource
+import signal
+import sys
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+import sympy
+from latex2sympy2_extended import NormalizationConfig, normalize_latex
+from math_verify import verify
+from math_verify.parser import parse_latex_cached
+from sympy.parsing import sympy_parser
+
+MEMORY_BYTES = 2**30
+# Units are already gone, and math-verify's rule for them would take the m off "2m".
+NORMALIZATION = NormalizationConfig(
+    basic_latex=True, units=False, malformed_operators=True, nits=False, boxed="none", equations=False
+)
+# These load what sympy and the parser load lazily, so that no timed check pays for it.
+WARM_UP = [
+    (r"\frac{\sqrt{8}}{2}+\sin(\pi x)", r"(x+1)^2-\frac{1}{x}"),
+    (r"x \ge 1", r"(-\infty, 0) \cup [1, 2)"),
+    ("y=2x+1", "2y=4x+3"),
+]
+
+
+def forbid_evaluation() -> None:
+    """Close the two routes by which sympy runs text as Python: parse_expr and lambdify."""
+
+    def read_numeral(text: str, *_: Any, **__: Any) -> Any:
+        # Decimals become exact too; as floats they would be rounded to six places.
+        return sympy.Rational(text)
+
+    def refuse_lambdify(event: str, arguments: tuple[Any, ...]) -> None:
+        if event == "compile" and str(arguments[1]).startswith("<lambdifygenerated"):
+            raise NotImplementedError("answers are not compiled")
+
+    sympy_parser.parse_expr = read_numeral
+    sys.addaudithook(refuse_lambdify)
+
+
+def equal(answer: str, reference: str) -> bool:
+    given, wanted = (parse_latex_cached(normalize_latex(text, NORMALIZATION)) for text in (answer, reference))
+    if not verify(wanted, given, allow_set_relation_comp=True, timeout_seconds=None):
+        return False
+    # math-verify takes any two tiny values as equal, such as 2^-99 and 2^-100.
+    if all(
+        isinstance(value, sympy.Expr) and value.is_number and value.is_finite for value in (given, wanted)
+    ):
+        return bool(wanted.is_zero or abs(sympy.N(given / wanted, 30) - 1) < 1e-25)
+    return True
+
+
+def serve(connection: Connection) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGALRM])
+    with contextlib.suppress(ValueError, OSError):  # A lower limit is in force, or macOS refuses.
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
+    connection.send("ready")
+    while True:
+        answer, reference, seconds = connection.recv()
+        connection.send("checking")
+        signal.setitimer(signal.ITIMER_REAL, seconds)
+        try:
+            outcome = "equal" if equal(answer, reference) else "different"
+        except MemoryError:
+            outcome = "stopped"
+        except Exception:  # The parser raises bare Exceptions for text that is not mathematics.
+            outcome = "different"
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        connection.send(outcome)
+
+
+def main() -> None:
+    connection = Connection(int(sys.argv[1]))
+    logging.disable()
+    forbid_evaluation()
+    for pair in WARM_UP:
+        equal(*pair)
+    while True:
+        checker = multiprocessing.get_context("fork").Process(target=serve, args=(connection,))
+        checker.start()
+        if sys.stdin in wait([sys.stdin, checker.sentinel]):  # type: ignore[list-item]
+            checker.kill()
+            checker.join()
+            return
+        checker.join()
+        if checker.exitcode is None or checker.exitcode >= 0:
+            return
+
+
+if __name__ == "__main__":
+    main()
