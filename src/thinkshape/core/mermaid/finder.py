@@ -1,20 +1,129 @@
-"""Where the flowchart is in a model's thinking."""
+"""Where the flowchart is in a model's thinking, and what is written around it."""
 
 import re
 from dataclasses import dataclass
+from itertools import groupby
+
+from thinkshape.core.mermaid.lines import (
+    BARE_NODE,
+    CHAIN_START,
+    GRAPH_MARK,
+    HEADER,
+    LIST_MARKER,
+    SETTING_START,
+)
+from thinkshape.core.mermaid.syntax import BLANKS
+
+FENCE = re.compile(r"\s*+(?:```|~~~)[`~]*+ ?[\w-]*+\s*+")
+# A fence or a header that shares its line with other text is moved to a line of its own.
+INLINE_FENCE = re.compile(rf"(?<!`)```++(?: ?mermaid(?={BLANKS}(?:$|graph |flowchart ))|(?={BLANKS}$))", re.M)
+INLINE_HEADER = re.compile(r"(?:(?<=[:.] )|(?<=^mermaid ))(?=(?:graph|flowchart) (?:TD|TB|LR)\b)", re.M)
+UNMISTAKABLE = re.compile(r'-->|==>|\.->|\w[\[({]"|\] ?(?:->|=>|→)')
+LABEL_TAIL = re.compile(r'[^\[({]*+(?<=")[\])}]|[^\[\]]*+\]')
 
 
 @dataclass(frozen=True)
 class FoundGraph:
+    """`source` is for parse_graph. `prose` is all other text, further graphs included, without fence marks."""
+
     source: str
     prose: str
     has_header: bool
 
 
 def find_graph(thinking: str) -> FoundGraph | None:
-    header = re.search(r"^(?:graph|flowchart) (?:TD|TB|LR)", thinking, re.MULTILINE)
-    if not header:
+    """The first flowchart with a header, or else the first without. Its source may be broken."""
+    lines = _lines(thinking)
+    bare = [line.strip() for line in lines]
+    header = _header_index(bare)
+    first = _headerless_start(bare) if header is None else header
+    if first is None:
         return None
-    source, _, after = thinking[header.start() :].partition("```")
-    before = thinking[: header.start()].replace("```mermaid", "")
-    return FoundGraph(source.strip(), (before + after).strip(), has_header=True)
+    start = _preamble_start(bare, first)
+    end = _end(bare, first, fenced=_in_fence(bare, start))
+    outside = [line for line in lines[:start] + lines[end:] if not FENCE.fullmatch(line)]
+    return FoundGraph("\n".join(lines[start:end]).strip(), "\n".join(outside).strip(), header is not None)
+
+
+def _lines(thinking: str) -> list[str]:
+    lines = []
+    for line in thinking.replace("\r\n", "\n").replace("\r", "\n").split("\n"):
+        if not _is_chain(line.strip()) and not HEADER.match(line.strip()):
+            line = INLINE_HEADER.sub("\n", line, count=1).removeprefix("mermaid \n")
+        parts = INLINE_FENCE.sub(lambda fence: f"\n{fence[0]}\n", line).split("\n")
+        lines += [part for part in parts if part.strip()] or [""]
+    return lines
+
+
+def _is_chain(line: str) -> bool:
+    return bool(CHAIN_START.match(line) or LIST_MARKER.match(line))
+
+
+def _is_statement(line: str) -> bool:
+    return _is_chain(line) or bool(SETTING_START.match(line))
+
+
+def _header_index(lines: list[str]) -> int | None:
+    """A header with nothing under it counts only if it names a direction and no better one follows."""
+    filled = [index for index, line in enumerate(lines) if line]
+    empty_graph = None
+    for index, following in zip(filled, [*filled[1:], None], strict=False):
+        if not (header := HEADER.match(lines[index])):
+            continue
+        body = lines[index][header.end() :].strip() or (lines[following] if following else "")
+        if _is_statement(body) or (GRAPH_MARK.search(body) and not HEADER.match(body)):
+            return index
+        if header["direction"] and empty_graph is None:
+            empty_graph = index
+    return empty_graph
+
+
+def _headerless_start(lines: list[str]) -> int | None:
+    filled = (index for index, line in enumerate(lines) if line)
+    for are_statements, run in groupby(filled, key=lambda index: _is_statement(lines[index])):
+        indexes = list(run)
+        if are_statements and any(UNMISTAKABLE.search(lines[index]) for index in indexes):
+            return indexes[0]
+    return None
+
+
+def _preamble_start(lines: list[str], start: int) -> int:
+    """Comments, directives and front matter above the header belong to the graph."""
+    while start and lines[start - 1].startswith("%%"):
+        start -= 1
+    if start and lines[start - 1] == "---":
+        opener = next((index for index in range(start - 2, -1, -1) if ":" not in lines[index]), None)
+        if opener is not None and lines[opener] == "---":
+            return opener
+    return start
+
+
+def _in_fence(lines: list[str], start: int) -> bool:
+    return sum(bool(FENCE.fullmatch(line)) for line in lines[:start]) % 2 == 1
+
+
+def _end(lines: list[str], first: int, fenced: bool) -> int:
+    """Just past the last line of the graph. Whatever interrupts it stays in, for the reader to judge."""
+    end = first + 1
+    after_prose = False
+    for index in range(first + 1, len(lines)):
+        line = lines[index]
+        if FENCE.fullmatch(line):
+            return index if fenced else end
+        if (header := HEADER.match(line)) and header["direction"]:
+            break
+        if _goes_on(line, adjacent=index == end, after_prose=after_prose):
+            end, after_prose = index + 1, False
+        elif line:
+            after_prose = True
+    return end
+
+
+def _goes_on(line: str, adjacent: bool, after_prose: bool) -> bool:
+    """The further a line is from the graph, the more it must look like one."""
+    if after_prose:
+        return bool(
+            (_is_chain(line) or LABEL_TAIL.match(line)) and (UNMISTAKABLE.search(line) or '"]' in line)
+        )
+    doubtful = BARE_NODE.match(line) or UNMISTAKABLE.search(line) or LABEL_TAIL.match(line)
+    return _is_statement(line) or (adjacent and bool(doubtful))

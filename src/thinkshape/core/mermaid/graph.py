@@ -2,6 +2,12 @@
 
 from dataclasses import dataclass, field
 
+# Mermaid's own defaults, so that whatever is read here can also be drawn.
+MAX_CHARACTERS = 50_000
+MAX_NODES = 10_000
+MAX_EDGES = 5_000
+MAX_SUBGRAPH_DEPTH = 100
+
 
 class GraphError(ValueError):
     """Text that cannot be read as a flowchart. The message names the line and the cause."""

@@ -1,35 +1,88 @@
-"""Flowchart source in, Graph out."""
+"""Flowchart source in, Graph out: first as Mermaid reads it, and failing that as it was meant."""
 
 import re
+from dataclasses import replace
 
-from thinkshape.core.mermaid.graph import Graph, GraphError
+from thinkshape.core.mermaid.builder import Builder
+from thinkshape.core.mermaid.chains import read_chain
+from thinkshape.core.mermaid.cleanup import with_mermaid_quirks, without_wrapping
+from thinkshape.core.mermaid.graph import MAX_CHARACTERS, Graph, GraphError
+from thinkshape.core.mermaid.lines import (
+    BARE_NODE,
+    CHAIN_START,
+    GRAPH_MARK,
+    HEADER,
+    LIST_MARKER,
+    SETTING_START,
+)
+from thinkshape.core.mermaid.scanner import Scanner
+from thinkshape.core.mermaid.settings import read_setting
+from thinkshape.core.mermaid.syntax import BLANKS, DIRECTION
 
-NODE = re.compile(r'\s*(\w+)(?:\["([^"]*)"\]|\[([^\]]*)\])?\s*')
-LINK = re.compile(r"-+>(?:\|[^|]*\|)?")
+MERMAID_HEADER = re.compile(
+    rf"\s*+(?:graph|flowchart(?:-elk)?)\b{BLANKS}(?:\n|(?:{DIRECTION}|BR|[<>^v])(?:;|{BLANKS}\n))"
+)
+OTHER_DIAGRAM = re.compile(r"\s*+(?:[a-z]++Diagram|mindmap|gantt|pie|journey|timeline|digraph)\b(?!\[)")
+LANGUAGE_NAME = re.compile(r"\s*+mermaid\s++(?=graph|flowchart)")
+SEPARATORS = re.compile(r"[\s;]*+")
+COMMENT = re.compile(r"(?:%%|//|#).*+")
+PROSE_LINE = re.compile(rf"(?:(?!{GRAPH_MARK.pattern}).)++(?=\n)")
 
 
 def parse_graph(source: str) -> Graph:
-    nodes: dict[str, str] = {}
-    edges: list[tuple[str, str]] = []
-    for number, line in enumerate(source.split("\n"), 1):
-        line = line.strip().rstrip(";")
-        if not line or line.startswith(("graph ", "flowchart ", "```", "%%")):
-            continue
-        position = 0
-        sources: list[str] = []
-        group: list[str] = []
-        while node := NODE.match(line, position):
-            nodes[node[1]] = (node[2] or node[3] or nodes.get(node[1], node[1])).replace("#quot;", '"')
-            group.append(node[1])
-            position = node.end()
-            if line.startswith("&", position):
-                position += 1
-                continue
-            edges += [(source, target) for source in sources for target in group]
-            sources, group = group, []
-            if not (link := LINK.match(line, position)):
-                break
-            position = link.end()
-        if node is None or position < len(line):
-            raise GraphError(f"Line {number}: cannot read {line[position:]!r}.")
-    return Graph(nodes, edges)
+    """Read a Mermaid flowchart, forgiving mistakes whose intent is plain. Raises GraphError."""
+    if len(source) > MAX_CHARACTERS:
+        line = source.count("\n", 0, MAX_CHARACTERS) + 1
+        raise GraphError(f"Line {line}: more than {MAX_CHARACTERS:,} characters.")
+    text = without_wrapping(source)
+    try:
+        return _read_as_written(Scanner(with_mermaid_quirks(text), forgiving=False))
+    except GraphError:
+        pass
+    graph = _read_as_meant(Scanner(text, forgiving=True))
+    return graph if graph.repairs else replace(graph, repairs=("text that Mermaid misreads",))
+
+
+def _read_as_written(scanner: Scanner) -> Graph:
+    builder = Builder(scanner)
+    if not scanner.take(MERMAID_HEADER):
+        scanner.fail("no header")
+    while scanner.take(SEPARATORS) and not scanner.at_end():
+        if not read_setting(scanner, builder):
+            read_chain(scanner, builder, one_line=False)
+    return _finish(scanner, builder)
+
+
+def _read_as_meant(scanner: Scanner) -> Graph:
+    builder = Builder(scanner)
+    if scanner.peek(OTHER_DIAGRAM):
+        scanner.fail("this kind of diagram is not a flowchart")
+    scanner.take_as_repair(LANGUAGE_NAME, "malformed header")
+    has_header = bool(scanner.take(MERMAID_HEADER))
+    one_line = False
+    while scanner.take(SEPARATORS) and not scanner.at_end():
+        if header := scanner.take_as_repair(HEADER, "second header" if has_header else "malformed header"):
+            has_header, one_line = True, header["one_line"] is not None
+        elif not (read_setting(scanner, builder) or _skip_prose(scanner)):
+            read_chain(scanner, builder, one_line)
+    if not builder.nodes or not (has_header or builder.edges or "[" in scanner.text):
+        scanner.position = 0
+        scanner.fail("no flowchart here; one starts with `graph TD` and has nodes")
+    if not has_header:
+        scanner.forgive("no header")
+    return _finish(scanner, builder)
+
+
+def _skip_prose(scanner: Scanner) -> bool:
+    if scanner.take_as_repair(COMMENT, "malformed comment"):
+        return True
+    scanner.take_as_repair(LIST_MARKER, "list marker")
+    if any(scanner.peek(start) for start in (CHAIN_START, SETTING_START, BARE_NODE)):
+        return False
+    return bool(scanner.take_as_repair(PROSE_LINE, "line of prose"))
+
+
+def _finish(scanner: Scanner, builder: Builder) -> Graph:
+    if builder.open_subgraphs:
+        scanner.forgive("subgraph with no end")
+    return builder.graph()
