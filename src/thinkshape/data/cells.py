@@ -1,16 +1,13 @@
 """The cells of one row, looked up by role."""
 
-import ast
-import math
-from collections.abc import Mapping
-from contextlib import suppress
-from decimal import Decimal
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
 from typing import Any
 
 from thinkshape.core.errors import UserError
-from thinkshape.data.json_rows import DECODER
 from thinkshape.data.roles import USUAL_NAMES, normal_name
-from thinkshape.data.rows import Numeral, Row
+from thinkshape.data.rows import Row
+from thinkshape.data.values import as_typed, comparable, is_blank, plain, unpacked
 
 
 class Cells:
@@ -23,6 +20,7 @@ class Cells:
         for name in row.cells:
             self._spellings.setdefault(normal_name(name), []).append(name)
         self._named = {role: self._named_cell(role, name) for role, name in columns.items()}
+        self._found = dict(self._named)
 
     def error(self, message: str) -> UserError:
         return UserError(f"{self._row.place}: {message}")
@@ -44,7 +42,7 @@ class Cells:
         """The role's value, or None if it has no column or is empty."""
         filled = [(name, value) for name, value in self._find(role).items() if not is_blank(value)]
         for name, value in filled[1:]:
-            if _comparable(value) != _comparable(filled[0][1]):
+            if comparable(value) != comparable(filled[0][1]):
                 raise self.error(
                     f"the columns {filled[0][0]!r} and {name!r} could both be the {role}, and they differ. "
                     f"Remove one, or set columns to say which is the {role}."
@@ -67,15 +65,29 @@ class Cells:
             )
         return as_typed(value)
 
+    def take_series(self, names: Iterable[str]) -> list[Any]:
+        """The columns of these names up to the first that is absent, if there are at least two."""
+        found = list(takewhile(bool, map(self._lookup, names)))
+        if len(found) < 2:
+            return []
+        self._taken.update(*found)
+        return [next(iter(cell.values())) for cell in found]
+
+    def is_named(self, role: str) -> bool:
+        return role in self._named
+
     def others(self) -> dict[str, Any]:
         try:
-            return {name: _plain(cell) for name, cell in self._row.cells.items() if name not in self._taken}
+            return {name: plain(cell) for name, cell in self._row.cells.items() if name not in self._taken}
         except RecursionError:
             raise self.error("a cell is nested too deeply. Flatten or remove it.") from None
 
     def _find(self, role: str) -> dict[str, Any]:
-        if role in self._named:
-            return self._named[role]
+        if role not in self._found:
+            self._found[role] = self._usual_cells(role)
+        return self._found[role]
+
+    def _usual_cells(self, role: str) -> dict[str, Any]:
         # A column that the user gave to one role plays no other.
         claimed = {name for cell in self._named.values() for name in cell}
         for group in USUAL_NAMES[role]:
@@ -90,8 +102,10 @@ class Cells:
         if spellings := self._spellings.get(normal_name(name)):
             return {spelling: self._row.cells[spelling] for spelling in spellings}
         outer, dot, inner = name.rpartition(".")
-        parents = self._lookup(outer).values() if dot else ()
-        return {name: parent[inner] for parent in parents if isinstance(parent, dict) and inner in parent}
+        for parent in self._lookup(outer).values() if dot else ():
+            if isinstance(parent := unpacked(parent), dict) and inner in parent:
+                return {name: parent[inner]}
+        return {}
 
     def _named_cell(self, role: str, name: str) -> dict[str, Any]:
         if not name:
@@ -107,40 +121,3 @@ class Cells:
         names = [repr(name[:60]) for name in list(self._row.cells)[:40]]
         more = ", ..." if len(self._row.cells) > len(names) else ""
         return f"The columns are: {', '.join(names) or 'none'}{more}."
-
-
-def is_blank(value: Any) -> bool:
-    if isinstance(value, float):
-        return math.isnan(value)  # How pandas writes a missing value.
-    return value is None or value == "" or value == []
-
-
-def as_typed(value: Any) -> str:
-    if is_blank(value):
-        return ""
-    if isinstance(value, Numeral):
-        return value.text
-    if isinstance(value, float | Decimal):
-        return format(Decimal(str(value)), "f")
-    return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
-
-
-def unpacked(value: Any) -> Any:
-    """A list or object that a CSV cell holds as text: JSON, or Python's own form, which pandas writes."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for parse in (DECODER.decode, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(value.strip())
-    return value
-
-
-def _comparable(value: Any) -> Any:
-    return value if isinstance(value, list | dict) else as_typed(value).strip()
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_plain(item) for item in value]
-    return float(value) if isinstance(value, Numeral) else value

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from thinkshape.core import thinking
-from thinkshape.data.cells import Cells, as_typed, unpacked
+from thinkshape.data.cells import Cells
+from thinkshape.data.values import as_typed, unpacked
 
 SPEAKERS = {
     "user": "user",
@@ -46,9 +47,7 @@ def read_chat(value: Any, cells: Cells) -> Chat:
         if speaker is None:
             raise cells.error(f"a message has the role {role!r}. Use system, user or assistant.")
         if speaker in turns:
-            raise cells.error(
-                f"the chat has more than one {speaker} turn. Give each question and its reply a row of their own."
-            )
+            raise cells.error(f"the chat has more than one {speaker} turn. Give each exchange its own row.")
         turns[speaker] = _turn_text(message, cells)
     return Chat(**turns)
 

@@ -1,10 +1,12 @@
 """Multiple choice: options go into the question, and the answer becomes a letter."""
 
 import re
+from itertools import product
 from string import ascii_uppercase
 from typing import Any
 
-from thinkshape.data.cells import Cells, as_typed, unpacked
+from thinkshape.data.cells import Cells
+from thinkshape.data.values import as_typed, is_blank, unpacked
 
 # Lower-case letters stop early, because i and x are common answers in mathematics.
 OPTION_LETTER = re.compile(r"\(?[A-Ja-d]\)?\.?")
@@ -14,13 +16,27 @@ def is_option_letter(answer: str) -> bool:
     return bool(OPTION_LETTER.fullmatch(answer))
 
 
+def take_options(cells: Cells, answer: str) -> Any:
+    """The choices column, or else a list of the columns that hold one option each."""
+    if cells.has("choices") or cells.is_named("choices"):
+        return cells.take("choices")
+    # Columns named a and b may well be the operands of a sum.
+    prefixes = ("option", "choice", "") if is_option_letter(answer) else ("option", "choice")
+    for prefix, marks in product(prefixes, (ascii_uppercase, range(1, 27))):
+        if options := cells.take_series(f"{prefix}{mark}" for mark in marks):
+            while options and is_blank(options[-1]):
+                options.pop()
+            return options
+    return None
+
+
 def with_options(question: str, answer: str, value: Any, cells: Cells) -> tuple[str, str]:
     """The question with its lettered options, and the letter of the answer."""
     labels, texts = _options(unpacked(value), cells)
     lettered = dict(zip(ascii_uppercase, texts, strict=False))
-    if not all(_is_listed(letter, text, question) for letter, text in lettered.items()):
+    if question and not all(_is_listed(letter, text, question) for letter, text in lettered.items()):
         listing = "\n".join(f"{letter}. {text}" for letter, text in lettered.items())
-        question = f"{question}\n\n{listing}".strip()
+        question = f"{question}\n\n{listing}"
     return question, answer and _letter(answer, labels, lettered, cells)
 
 

@@ -75,21 +75,21 @@ def _read(file: Path, columns: Mapping[str, str]) -> Iterator[Row]:
 def write_jsonl(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]]) -> None:
     """Write one object a line, gzipped if the name ends in .gz. The file appears whole or not at all."""
     file = expand_home(path)
-    if file.is_dir():
-        raise UserError(f"{file} is a folder. Give the name of a file to write.")
-    temporary = file.parent / f".{uuid.uuid4().hex}.tmp"
+    target = Path(os.path.realpath(file))  # A link is written through, not replaced.
+    temporary = target.parent / f".{uuid.uuid4().hex}.tmp"
     try:
-        file.parent.mkdir(parents=True, exist_ok=True)
+        if target.exists() and not target.is_file():
+            raise UserError(f"{file} is a folder or a device. Give the name of a file to write.")
+        target.parent.mkdir(parents=True, exist_ok=True)
         temporary.touch()
     except OSError as error:
         raise UserError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None
     try:
         with gzip.open(temporary, "wb") if _is_gzip_name(file) else temporary.open("wb") as out:
             for row in rows:
-                line = json.dumps(row, ensure_ascii=False, default=_jsonable) + "\n"
                 # A lone surrogate has no UTF-8 form; its backslash form is also its JSON escape.
-                out.write(line.encode("utf-8", "backslashreplace"))
-        temporary.replace(file)
+                out.write(_json_text(row).encode("utf-8", "backslashreplace") + b"\n")
+        temporary.replace(target)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -102,6 +102,13 @@ def expand_home(path: str | os.PathLike[str]) -> Path:
 
 def _is_gzip_name(file: Path) -> bool:
     return file.suffix.lower() == ".gz"
+
+
+def _json_text(row: Mapping[str, Any]) -> str:
+    text = json.dumps(row, ensure_ascii=False, default=_jsonable)
+    if "NaN" in text or "Infinity" in text:  # JSON has neither, and other programs refuse them.
+        return json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
+    return text
 
 
 def _jsonable(value: Any) -> Any:

@@ -44,7 +44,7 @@ def _load(source: str, split: str | None, config: str | None) -> Any:
         return next(iter(splits.values()))
     if split not in splits:
         fault = "has several splits" if split is None else f"has no split {split!r}"
-        raise UserError(f"{source} {fault}. Set split to one of: {', '.join(splits)}.")
+        raise UserError(f"{source} {fault}. Set split to one of: {', '.join(map(str, splits))}.")
     return splits[split]
 
 

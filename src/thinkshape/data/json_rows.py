@@ -27,16 +27,23 @@ DECODER = json.JSONDecoder(parse_float=Numeral, object_pairs_hook=_object, stric
 def read_json_lines(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
     for number, line in bounded_lines(text, name):
         # Files joined end to end keep their byte-order marks.
-        if content := line.lstrip("\ufeff").strip():
-            place = f"{name}, line {number}"
-            try:
-                item = DECODER.decode(content)
-            except (ValueError, RecursionError) as error:
-                raise UserError(
-                    f"{place}: not valid JSON ({_fault(error)}). Write one whole object on each line, "
-                    "or name the file .json if it holds one list."
-                ) from None
-            yield object_row(item, place)
+        content = line.lstrip("\ufeff").strip()
+        if number == 1 and content.startswith("["):
+            text.seek(0)
+            yield from read_json_document(text, name, known)
+            return
+        if content:
+            yield _line_row(content, f"{name}, line {number}")
+
+
+def _line_row(line: str, place: str) -> Row:
+    try:
+        item = DECODER.decode(line)
+    except (ValueError, RecursionError) as error:
+        raise UserError(
+            f"{place}: not valid JSON ({_fault(error)}). Write one whole object on each line."
+        ) from None
+    return object_row(item, place)
 
 
 def read_json_document(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
@@ -53,9 +60,10 @@ def read_json_document(text: TextIO, name: str, known: Set[str]) -> Iterator[Row
     except (ValueError, RecursionError) as error:
         if not isinstance(error, json.JSONDecodeError):
             raise UserError(f"{name}: not valid JSON ({_fault(error)}). Correct the file.") from None
-        if error.msg != "Extra data" or content.lstrip().startswith("["):
+        if error.msg != "Extra data" or not content.lstrip().startswith("{"):
             raise UserError(
-                f"{name}, line {error.lineno}: not valid JSON ({_fault(error)}). Correct that line."
+                f"{name}, line {error.lineno}: not valid JSON ({_fault(error)}). "
+                "Write one list of objects, or one object on each line."
             ) from None
         # `datasets` and pandas write JSON Lines under the name .json.
         text.seek(0)
@@ -80,6 +88,10 @@ def _rows_in(document: Any, name: str, known: Set[str]) -> list[Any]:
     if len(tables) > 1:
         raise UserError(
             f"{name} holds several lists of rows: {', '.join(tables)}. Save each as its own file."
+        )
+    if not tables and [] not in document.values():
+        raise UserError(
+            f'{name} holds no list of rows. Write it as [{{"question": "...", "answer": "..."}}].'
         )
     return next(iter(tables.values()), [])
 

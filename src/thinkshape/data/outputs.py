@@ -19,6 +19,8 @@ CUT_OFF_REASONS = ("length", "max_tokens", "max_output_tokens", "max_new_tokens"
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 # Spreadsheets group thousands, and pandas adds .0 in a column with gaps. 1.000 could be either, so it fails.
 COUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,\s'’]\d{3}){1,3})(?:[.,]00?)?")
+SCIENTIFIC = re.compile(r"\d(\.\d{1,16})?[eE]\+?0?\d")
+NO_VALUE = ("", "nan", "na", "n/a", "null", "none")
 
 
 def read_outputs(
@@ -83,11 +85,14 @@ def _finish_reason(cells: Cells, tokens: int | None, max_tokens: int | None) -> 
 def _count(cells: Cells, role: str) -> int | None:
     if isinstance(cells.peek(role), list):
         return len(cells.take(role))
-    if not (text := cells.text(role).strip()):
+    text = cells.text(role).strip()
+    if text.lower() in NO_VALUE:
         return None
-    if not (count := COUNT.fullmatch(text)):
-        raise cells.error(f"{role} is {text[:40]!r}. Write a whole number, such as 1200, or leave it empty.")
-    return int(re.sub(r"\D", "", count[1]))
+    if count := COUNT.fullmatch(text):
+        return int(re.sub(r"\D", "", count[1]))
+    if SCIENTIFIC.fullmatch(text) and float(text).is_integer():
+        return int(float(text))
+    raise cells.error(f"{role} is {text[:40]!r}. Write a whole number, such as 1200, or leave it empty.")
 
 
 def _flag(cells: Cells, role: str) -> bool:

@@ -1,18 +1,19 @@
 """What problems and saved outputs have in common: a row's question, answer, kind and texts."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
+from thinkshape.core.grading.boxes import find_boxes
 from thinkshape.core.types import KINDS, Problem
-from thinkshape.data.cells import Cells, as_typed, is_blank
+from thinkshape.data.cells import Cells
 from thinkshape.data.chat import Chat, is_chat, read_chat, with_thinking
-from thinkshape.data.choices import is_option_letter, with_options
+from thinkshape.data.choices import is_option_letter, take_options, with_options
+from thinkshape.data.values import as_typed, is_blank
 
-BOX = re.compile(r"\\(?:boxed|fbox)\b")
+SPREADSHEET_ERRORS = ("#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 @dataclass(frozen=True)
@@ -50,12 +51,14 @@ def read_record(cells: Cells, number: int, spare_trace: str | None = None) -> Re
     """`spare_trace` is the trace of a row that has no trace column."""
     question, system = _question(cells)
     working, answer = _split_answer(cells.text("answer").strip())
+    if answer in SPREADSHEET_ERRORS:
+        raise cells.error(f"the answer is the spreadsheet error {answer}. Repair the formula and save again.")
     trace = turn_text(cells, "trace") if cells.has("trace") else spare_trace
     trace = trace if trace and trace.strip() else working or None
     if trace and not cells.has("answer"):
         answer = _stated_answer(trace)
     kind = _stated_kind(cells)
-    if not is_blank(options := cells.take("choices")):
+    if not is_blank(options := take_options(cells, answer)):
         question, answer = with_options(question, answer, options, cells)
         kind = "choice"
     row_id = cells.text("id").strip() or str(number)
@@ -78,15 +81,14 @@ def turn_text(cells: Cells, role: str) -> str:
 
 
 def _chat(cells: Cells) -> Chat:
-    if is_chat(cells.peek("question")):
-        return read_chat(cells.take("question"), cells)
-    return read_chat(cells.take("messages"), cells)
+    is_in_prompt = not cells.has("messages") and is_chat(cells.peek("question"))
+    return read_chat(cells.take("question" if is_in_prompt else "messages"), cells)
 
 
 def _question(cells: Cells) -> tuple[str, dict[str, str]]:
     if cells.has("question") and not is_chat(cells.peek("question")):
         return cells.text("question").strip(), {}
-    chat = _chat(cells)
+    chat = read_chat(cells.take("question" if cells.has("question") else "messages"), cells)
     return (chat.user or "").strip(), {"system": chat.system} if chat.system else {}
 
 
@@ -98,19 +100,19 @@ def _stated_kind(cells: Cells) -> str | None:
 
 
 def _split_answer(text: str) -> tuple[str, str]:
-    """GSM8K's working and the value after its `####`. Further up, `####` is a Markdown heading."""
-    working, mark, value = text.rpartition("####")
-    if mark and "\n" not in value.strip():
-        return working.strip(), value.strip()
+    """GSM8K's working, and the value on its last line. Further up, `####` is a Markdown heading."""
+    for mark in ("####", "\nA:"):
+        working, found, value = text.rpartition(mark)
+        if found and "\n" not in value.strip():
+            return working.strip(), value.strip()
     return "", text
 
 
 def _stated_answer(trace: str) -> str:
     """Only a marked answer will do: a reference is never guessed from the last number."""
-    from thinkshape.core.grading import final_answer
-
     reply = thinking.split(trace).reply or ""
     _, value = _split_answer(reply)
-    if value != reply and not BOX.search(value):
+    if value != reply and not find_boxes(value):
         return value
-    return (final_answer(reply, "math") or "") if BOX.search(reply) else ""
+    boxes = find_boxes(reply)
+    return boxes[-1].text if boxes else ""

@@ -1,0 +1,47 @@
+"""The value of one cell, whichever format it came from."""
+
+import ast
+import math
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+from thinkshape.data.json_rows import DECODER
+from thinkshape.data.rows import Numeral
+
+
+def is_blank(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)  # How pandas writes a missing value.
+    return value is None or value == "" or value == []
+
+
+def as_typed(value: Any) -> str:
+    if is_blank(value):
+        return ""
+    if isinstance(value, Numeral):
+        return value.text
+    if isinstance(value, float | Decimal):
+        return format(Decimal(str(value)), "f")
+    return value.decode("utf-8", "backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def unpacked(value: Any) -> Any:
+    """A list or object that a CSV cell holds as text: JSON, or Python's own form, which pandas writes."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        for parse in (DECODER.decode, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return parse(value.strip())
+    return value
+
+
+def comparable(value: Any) -> Any:
+    return value if isinstance(value, list | dict) else as_typed(value).strip()
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [plain(item) for item in value]
+    return float(value) if isinstance(value, Numeral) else value

@@ -1,0 +1,142 @@
+"""Files as people save them give the same problems as clean ones, or a message that names the fault."""
+
+import csv
+import gzip
+import io
+import json
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.types import Problem
+from thinkshape.data.problems import load_problems
+from thinkshape.data.rows import MAX_ROW_CHARACTERS
+
+ROWS = [{"question": 'Say "é",\nthen; add', "answer": "025"}, {"question": "Half?", "answer": "1,000"}]
+PROBLEMS = [Problem(row["question"], row["answer"], id=str(number)) for number, row in enumerate(ROWS, 1)]
+CSV = 'question,answer\n"Say ""é"",\nthen; add",025\nHalf?,"1,000"\n'
+JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
+
+
+def parquet(table):
+    file = io.BytesIO()
+    pq.write_table(table, file)
+    return file.getvalue()
+
+
+def delimited(rows, delimiter):
+    file = io.StringIO()
+    csv.writer(file, delimiter=delimiter).writerows([rows[0].keys(), *(row.values() for row in rows)])
+    return file.getvalue()
+
+
+SAME = {
+    "clean.csv": CSV,
+    "clean.jsonl": JSONL,
+    "clean.json": json.dumps(ROWS, indent=2),
+    "clean.parquet": parquet(pa.Table.from_pylist(ROWS)),
+    "clean.tsv": delimited(ROWS, "\t"),
+    "wrapped.json": json.dumps({"id": "set", "tags": ["a"], "authors": [{"name": "x"}], "data": ROWS}),
+    "lines.json": JSONL,
+    "list.jsonl": json.dumps(ROWS, indent=2),
+    "windows.jsonl": "\ufeff" + JSONL.replace("\n", "\r\n\r\n"),
+    "windows.csv": "\ufeff" + CSV.replace("\n", "\r\n"),
+    "UPPER.CSV": CSV.replace("question,answer", " Question , ANSWER "),
+    "semicolons.csv": "sep=;\n" + delimited(ROWS, ";"),
+    "title.csv": "Question,\nWeek 3; set 1\n\n" + CSV,
+    "empty-rows.csv": CSV.replace("025\n", "025\n\n,\n  \n") + ",\n",
+    "typed.csv": CSV.replace('?,"', '?, "').replace("025", " 025 ,"),
+    "joined.csv": CSV.replace("025\n", "025\n\ufeffquestion,answer\n"),
+}
+
+
+@pytest.mark.parametrize("name", SAME)
+def test_every_form_gives_the_same_problems(saved, name):
+    path = saved(SAME[name], name)
+    assert load_problems(path) == PROBLEMS
+    assert load_problems(saved(gzip.compress(path.read_bytes()), name + ".gz")) == PROBLEMS
+
+
+FAULTS = {
+    "empty.jsonl": ("", "has no rows"),
+    "empty.parquet": ("", "has no rows"),
+    "blank.csv": ("\n\n", "has no rows"),
+    "header.csv": ("question,answer\n", "has no rows"),
+    "broken.jsonl": (JSONL + '\n{"question": ', "line 4: not valid JSON"),
+    "latex.jsonl": (r'{"question": "\sqrt 4", "answer": 2}', "a backslash is written"),
+    "twice.jsonl": ('{"question": "a", "answer": 1, "answer": 2}', "'answer' has two different values"),
+    "deep.jsonl": ('{"a": ' + "[" * 100_000, "nested too deeply"),
+    "scalar.jsonl": (JSONL + "5", "line 3: a row must be an object"),
+    "broken.json": ('[\n{"question": "a",}]', "line 2: not valid JSON"),
+    "splits.json": (json.dumps({"train": ROWS, "test": ROWS}), "several lists of rows: train, test"),
+    "keyed.json": (json.dumps({"first": ROWS[0]}), "no list of rows"),
+    "long.csv": (CSV + "More?,1,000\n", "line 5: the header has 2 columns but this row has 3"),
+    "long-end.csv": ("question,answer,\nMore?,1,000\n", "line 2: the header has 2 columns"),
+    "short.csv": (CSV + "More?\n", "line 5: the header has 2 columns but this row has 1"),
+    "quote.csv": ('question,answer\n"Open,1\nNext,2\n', "line 2: a quote is not closed"),
+    "twice.csv": ("question,answer,answer\na,1,2\n", "two columns are named 'answer'"),
+    "sorted.csv": ("Add,1\nquestion,answer\nTake,2\n", "line 1: this looks like a row"),
+    "unknown.csv": ("Title\nfrage;antwort\na;1\n", "columns are: 'frage', 'antwort'"),
+    "formula.csv": ("question,answer\na,#DIV/0!\n", "line 2: the answer is the spreadsheet error"),
+    "latin.csv": (CSV.encode("cp1252"), "not UTF-8"),
+    "wide.csv": (CSV.encode("utf-16"), "not UTF-8"),
+    "plain.csv.gz": (CSV, "not a whole gzip file"),
+    "cut.jsonl.gz": (gzip.compress(JSONL.encode())[:-12], "not a whole gzip file"),
+    "text.parquet": (CSV, "cannot be read as Parquet"),
+    "book.xlsx": ("PK", "not in a supported format"),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_is_named_with_its_file(saved, name):
+    content, message = FAULTS[name]
+    with pytest.raises(UserError, match=f"{name}.*{message}"):
+        load_problems(saved(content, name))
+
+
+def test_json_numbers_stay_as_typed_in_answers_and_are_plain_in_meta(saved):
+    typed = ["0.50", "0", "1e3", "-27.0", "12345678901234567890123"]
+    text = "\n".join(f'{{"question": "q", "answer": {answer}, "level": [0.50]}}' for answer in typed)
+    problems = load_problems(saved(text))
+    assert [problem.answer for problem in problems] == typed
+    assert type(problems[0].meta["level"][0]) is float
+
+
+@pytest.mark.parametrize(
+    ("column", "answer"),
+    [(pa.array([0.1], pa.float32()), "0.1"), ([1e-7], "0.0000001"), ([Decimal("0.50")], "0.50"), ([0], "0")],
+)
+def test_parquet_numbers_are_written_out(saved, column, answer):
+    path = saved(parquet(pa.table({"question": ["q"], "answer": column})), "rows.parquet")
+    assert load_problems(path)[0].answer == answer
+
+
+@pytest.mark.parametrize(
+    ("name", "template"),
+    [
+        ("rows.csv", 'question,answer\n"%s",1\n'),
+        ("rows.jsonl", '{"question": "%s", "answer": 1}'),
+        ("rows.json", '[{"question": "%s", "answer": 1}]'),
+    ],
+)
+def test_long_rows_are_read_whole_up_to_the_limit(saved, name, template):
+    line = "x" * 999 + ("\n" if name == "rows.csv" else "y")
+    assert len(load_problems(saved(template % (line * 3000 + "?"), name))[0].question) == 3_000_001
+    with pytest.raises(UserError, match="longer than the limit"):
+        load_problems(saved(template % (line * (MAX_ROW_CHARACTERS // 1000 + 1)), name))
+
+
+texts = st.text(',;|\t\n" \\ab1é😀\x00\x0c\u2028')
+
+
+@given(st.lists(texts.map(lambda text: f"{text}?".strip()), min_size=1, max_size=4), st.sampled_from(",;\t"))
+def test_any_question_survives_csv(tmp_path_factory, questions, delimiter):
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    rows = [{"question": question, "answer": "07"} for question in questions]
+    path.write_bytes(delimited(rows, delimiter).encode())
+    assert [{"question": each.question, "answer": each.answer} for each in load_problems(path)] == rows
