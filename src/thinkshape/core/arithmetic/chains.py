@@ -76,7 +76,7 @@ def _spoken_operators(tokens: list[Token]) -> Iterator[Token]:
             yield token._replace(kind=_SPOKEN[token.text])
         elif token.text == "of" and after.kind in _STARTS_VALUE and _is_share(earlier, before):
             yield token._replace(kind="*")
-        elif token.text in _UNKNOWNS or _is_coefficient(before, token):
+        elif _is_unknown(before, token, after) or _is_coefficient(before, token):
             yield token._replace(kind="symbol")
         else:
             yield token
@@ -88,7 +88,12 @@ def _is_share(earlier: Token, last: Token) -> bool:
     return last.kind == ")"
 
 
+def _is_unknown(before: Token, word: Token, after: Token) -> bool:
+    """In "10 digits of pi" it is only a word."""
+    return word.text in _UNKNOWNS and not (before.kind == "word" and after.kind in ("word", "stop"))
+
+
 def _is_coefficient(before: Token, letter: Token) -> bool:
-    """True of `2n`; `2m`, `2g`, `2h` and `2L` are more often measures."""
+    """True of `2n`; `2m`, `2g`, `2h`, `2k` and `2L` are more often measures."""
     touches = before.kind == "number" and before.end == letter.start
-    return touches and len(letter.text) == 1 and letter.text not in "mghlL"
+    return touches and len(letter.text) == 1 and letter.text not in "mghklL"

@@ -36,7 +36,7 @@ def written_numbers(text: str) -> list[Fraction]:
 
 
 def implied_numbers(text: str) -> set[Fraction]:
-    """Every number that a step may fairly take from the text: 40% gives 40 and 0.4, "half" gives 2 and 0.5."""
+    """The numbers that a step may take from the text: 40% gives 40 and 0.4, "half" gives 2 and 0.5."""
     found = {Fraction(int(top), int(bottom)) for top, bottom in _FRACTION.findall(text)}
     running = Fraction(0)  # what the words so far add up to, as in "two hundred fifty"
     for token in tokenize(text):

@@ -10,7 +10,7 @@ MAX_DIGITS = 40
 
 _SIGNS = {
     **dict.fromkeys(["*", "×", "·", "⋅", "∗", r"\times", r"\cdot"], "*"),
-    **dict.fromkeys(["/", "÷", r"\div"], "/"),
+    **dict.fromkeys(["/", "//", "÷", r"\div"], "/"),
     **dict.fromkeys(["-", "−", "–"], "-"),
     **dict.fromkeys(["^", "**"], "^"),
     **dict.fromkeys(["≈", "~", r"\approx"], "≈"),
@@ -24,18 +24,20 @@ _SIGNS = {
 
 _TOKEN = re.compile(
     r"""
-    (?P<symbol>\d++(?::\d++)++ | \d++(?:\.\d++){2,} | \d++!(?=\s?[-+*/=)×\\]) | [<>!]= )
-  | (?P<mixed>\d{1,9}\ [1-9]\d?/[1-9]\d?(?![\d.]?\d) | \d{0,9}[¼½¾⅓⅔⅛])
+    (?P<symbol>\d++(?::\d++)++ | \d++(?:\.\d++){2,} | \d++!(?=\s?[-+*/=)×\\]) | [<>!]=
+      | \d{1,3},\d{4,}+ | 0\d\d\d(?!\d) | (?<=\d)\([^\W\d_]{2}[^\d()=\n]{0,40}\))
+  | (?P<mixed>\d{1,9}\ (?:and\ (?=1/[2-8]\b|2/3\b|3/4\b))?[1-9]\d?/[1-9]\d?(?![\d.]?\d) | \d{0,9}[¼½¾⅓⅔⅛])
   | (?P<number>(?:[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!)\d{3}(?!\d))++|\d++)(?:\.\d++)? | (?<![^\W\d])\.\d++)
-    (?P<percent>\ ?(?:\\?%|percent\b))?
+    (?P<percent>(?:\.\.\.)?\ ?(?:\\?%|percent\b))?
   | \\(?:text|mathrm|textbf|mbox)\{(?P<unit>[^{}\d=]{0,60})\}(?:\^\{?[23]\}?)?
   | (?P<stop>[\n.,;:?!"“”→⇒] | -++> | => | \\\\ | <br\ ?/?>
       | \\(?:q?quad|[Rr]ightarrow|implies|(?:begin|end)\{\w{1,20}\*?\}))
   | (?P<skip>[^\S\n]++ | \\?[$€£¢°&`'’] | \\[()\[\],;!\ ] | \^\{?\\circ\}?
       | \\(?:left|right|boxed|text|textbf|mathbf|displaystyle)\b | (?<![\d)])\*\* | \*\*(?![\d(]))
   | (?P<aside>\([^\W\d_]{2}[^\d()=\n]{0,40}\))
-  | (?P<word>(?:(?:/\ ?|(?<=\d)-)(?=[^\W\d_]{2}))?[^\W\d_²³]++(?:[-'’/][^\W\d_²³]++)*+(?:(?<=m|t)(?:\^[23]|[²³]))?)
-  | (?P<sign>\\[a-zA-Z]++ | \*\* | == | .)
+  | (?P<word>(?:(?:/\ ?|(?<=\d)-)(?=[^\W\d_]{2}))?[^\W\d_²³]++(?:[-'’/][^\W\d_²³]++)*+
+      (?:(?<=m|t)(?:\^[23]|[²³]))?)
+  | (?P<sign>\\[a-zA-Z]++ | \*\* | == | // | .)
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -91,7 +93,7 @@ def _number(match: re.Match[str]) -> Token:
 
 
 def _mixed_number(match: re.Match[str]) -> Token:
-    whole, _, part = match[0].partition(" ")
+    whole, _, part = match[0].replace(" and", "").partition(" ")
     if not part:
         whole, part = whole[:-1], unicodedata.normalize("NFKC", whole[-1]).replace("⁄", "/")
     return Token("number", f"{whole} {part}".strip(), *match.span(), int(whole or 0) + Fraction(part))

@@ -13,6 +13,7 @@ from thinkshape.core.arithmetic import (
     read_value,
     written_numbers,
 )
+from thinkshape.core.mermaid import Graph
 from thinkshape.methods.graph.words import content_words
 
 _NUMBERING = re.compile(r"^\W{0,3}(?:step|node) ?\d+|^\d{1,2}[.)] (?=[^\W\d])", re.I)
@@ -42,7 +43,7 @@ def is_identity(calculation: Calculation) -> bool:
     """True of `x * 1`, `x + 0`, `x + 5 - 5` and `x - x`, but not of `70 - 35 = 35`."""
     expression = calculation.expression
     operands, value = list(expression.operands), abs(expression.value)
-    if value in (0, 1) and len(set(operands)) < len(operands):
+    if value in (0, 1) and len(operands) == 2 and operands[0] == operands[1]:
         return True
     if value not in operands:
         return False
@@ -64,9 +65,9 @@ class Step:
 
     @classmethod
     def read(cls, label: str) -> "Step":
-        label = _NUMBERING.sub("", label)
-        calculations = read_calculations(label)
-        variables = frozenset(_VARIABLE.findall(label) if _RELATION.search(label) else ())
+        text = _NUMBERING.sub("", label)
+        calculations = read_calculations(text)
+        variables = frozenset(_VARIABLE.findall(text) if _RELATION.search(text) else ())
         inputs: list[Fraction] = []
         outputs: set[Fraction] = set()
         for calculation in calculations:
@@ -76,9 +77,9 @@ class Step:
             label,
             tuple(calculations),
             tuple(inputs),
-            frozenset(outputs if calculations else implied_numbers(label)),
-            frozenset(written_numbers(label)),
-            content_words(label),
+            frozenset(outputs if calculations else implied_numbers(text)),
+            frozenset(written_numbers(text)),
+            content_words(text),
             frozenset() if calculations else variables,
         )
 
@@ -125,8 +126,13 @@ class Step:
         return value == self.value or (is_percent and self.value in (value * 100, value / 100))
 
 
+def read_steps(graph: Graph) -> dict[str, Step]:
+    """A node with no label reads as its own id, which says nothing, even if the answer is "B"."""
+    return {node: Step.read("" if label == node else label) for node, label in graph.nodes.items()}
+
+
 def _plain(text: str) -> str:
-    """Text with the differences between LaTeX and plain notation taken out. Single letters keep their case."""
+    """The same text for LaTeX and plain notation. Single letters keep their case."""
     text = re.sub(r"\\[dt]?frac\{([^{}]{1,40})\}\{([^{}]{1,40})\}", r"\1/\2", text)
     text = re.sub(r"\\(?:text\w{0,2}|left|right|boxed)|[\\${}()]", " ", text)
     text = re.sub(r"\w{2,}|[^\w\s]", lambda word: f" {word[0].lower()} ", text.replace("√", " sqrt "))

@@ -6,17 +6,17 @@ STEM_LENGTH = 6
 
 # Grammar, and words about solving that would fit any problem.
 _EMPTY = """
-about above add after again all already also altogether among analyse analysis analyze and another answer any
-apply are because been before begin being best between both but calculate calculation can carefully check
-choice choose clearly combine compare compute conclude conclusion confirm consider continue correct could data
-decide determine did does done each either end evaluate every fact final finally find finish first following
-for from get give given got had has have hence her here him his how idea identify indeed information into its
-just know last let look make many mean might more most much must need next node not note now number obtain one
-only option other our out over pick plan problem proceed question read really reason reasoning recall restate
-result review right same say second see select she should show since solution solve some start state step still
-such sum take than that the their them then there therefore these they thing think third this those thus too
-total true two understand use using value verify very was way were what when where whether which while who why
-will with work would yes you your
+about above add after again all already also altogether among analyse analysis analyze and another answer
+any apply are because been before begin being best between both but calculate calculation can carefully
+check choice choose clearly combine compare compute conclude conclusion confirm consider continue correct
+could data decide determine did does done each either end evaluate every fact final finally find finish
+first following for from get give given got had has have hence her here him his how idea identify indeed
+information into its just know last let look make many mean might more most much must need next node not
+note now number obtain one only option other our out over pick plan problem proceed question read really
+reason reasoning recall restate result review right same say second see select she should show since
+solution solve some start state step still such sum take than that the their them then there therefore these
+they thing think third this those thus too total true two understand use using value verify very was way
+were what when where whether which while who why will with work would yes you your
 """
 _WORD = re.compile(r"[^\W\d_]+")
 _UNSPACED_SCRIPT = re.compile("[\u3040-\u30ff\u3400-\u9fff]")

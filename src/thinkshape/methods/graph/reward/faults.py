@@ -19,7 +19,7 @@ COSTS = {
     "work outside the graph": 0.25,
     "ignored number": 0.15,
     "crowded node": 0.1,
-    "detour": 0.1,
+    "detour": 0.05,
     "statement": 0.015,
     "unchecked edge": 0.005,
     "marker": 0.005,

@@ -11,7 +11,7 @@ from thinkshape.methods.graph.reward.derivation import Derivation, Role, derive
 from thinkshape.methods.graph.reward.faults import COSTS, find_faults, unexplained_numbers
 from thinkshape.methods.graph.reward.links import find_links
 from thinkshape.methods.graph.reward.prose import Prose
-from thinkshape.methods.graph.steps import Step
+from thinkshape.methods.graph.steps import read_steps
 from thinkshape.methods.graph.topology import parents_of, topological_order, without_markers
 
 CHAIN_MERIT = 0.9
@@ -46,9 +46,8 @@ def review_graph(graph: Graph, givens: Givens, answer: str, prose: Prose) -> Rev
     if not order or len(order) > MAX_NODES or len(graph.edges) > MAX_EDGES or longest > MAX_LABEL_CHARACTERS:
         return Review()
     bare = without_markers(graph)
-    # A node with no label reads as its own id, which says nothing, even if the answer is "B".
-    labels = {node: "" if label == node else label for node, label in bare.nodes.items()}
-    steps = {node: Step.read(labels[node]) for node in order if node in labels}
+    unordered = read_steps(bare)
+    steps = {node: unordered[node] for node in order if node in unordered}
     conclusions = [node for node, step in steps.items() if step.holds_answer(answer)][-MAX_CONCLUSIONS:]
     links = find_links(steps, parents_of(bare), set(conclusions) if read_value(answer) is None else set())
     shared = _marker_faults(graph, bare)

@@ -1,12 +1,101 @@
-"""A few words that say what a calculation finds."""
+"""A few words from a sentence that say what its calculation finds."""
 
 import re
 
-from thinkshape.methods.graph.teacher.solution import Sentence
+from thinkshape.methods.graph.teacher.phrases import LINKS, MAX_WORDS, essential, shorten, tidy, words_of
+from thinkshape.methods.graph.words import content_words
+
+MAX_LEAD_IN_WORDS = 8
+
+_CLAUSE_BREAK = re.compile(
+    r"[;:]|,(?!\d| [A-Z]\w+,? and\b| and [A-Z])|\band(?= (?:he|she|they|it|there)\b)"
+    r"|\b(?i:so|then|thus|therefore|hence|because|since|meaning|(?:that|this|which) means|which is|that['’]s)\b"
+)
+_END_OF_PHRASE = re.compile(
+    r"[;:(!?=]|[.,](?!\d)|\b(?:so|then|because|since|but|which|while|if)\b|\band \S*\d"
+)
+_INSTRUCTION = re.compile(
+    r"\W*(?:\w+,? ){0,3}(?:find|calculate|determine|figure|add|subtract|multiply|divide|convert)\b", re.I
+)
+_GOAL = re.compile(
+    r".*\b(?:find|finding|calculate|calculating|determine|compute|get|figure|express|add up|convert)\b"
+    r"(?: out)?(?: how (?:many|much))?(.{3,}?)(?: by \w+ing\b.*)?",
+    re.I,
+)
+_DEFINITION = re.compile(
+    r"(.*?\b(?:the|his|her|their|its|total|\w+['’]s) .*?) "
+    r"(?:is|are|was|were|be|equals?|amount(?:s|ed)|comes?|becomes?)(?: equal)?(?: to| now)?\W*",
+    re.I,
+)
+_IN_TOTAL = re.compile(
+    r"\b(?:(?:for )?a total of|in total|in all|all together|altogether|total(?=\W*$))\b", re.I
+)
+_SETTINGS = frozenset({"on", "for", "in", "from", "at", "after", "during", "before"})
 
 
-def describe(sentence: Sentence, position: int, question: str) -> str:
-    words = re.findall(r"[A-Za-z']+", sentence.text[: sentence.calculations[position].start])[-5:]
-    if words and not re.search(rf"[a-z,] {words[0]}\b", question):
-        words[0] = words[0].lower()
-    return " ".join(words) or "result"
+def describe(before: str, after: str, question: str) -> str:
+    """`before` and `after` are the text on either side of the calculation, or of the number it finds."""
+    return tidy(_lead_in(before) or _definition(before) or _account(before, after) or ["result"], question)
+
+
+def _lead_in(before: str) -> list[str]:
+    """From "Apples in the boxes:" and "Then add them to find the total cost:"."""
+    lead, colon, rest = before.rpartition(":")
+    if not colon or len(words_of(rest)) > 1:
+        return []
+    if _INSTRUCTION.match(lead) and (goal := _GOAL.fullmatch(lead)):
+        return shorten(essential(words_of(goal[1])), MAX_WORDS)
+    words = words_of(lead)
+    if len(words) <= MAX_LEAD_IN_WORDS and not _DEFINITION.fullmatch(lead):
+        return words
+    return _definition(lead) or _account(lead, "")
+
+
+def _definition(before: str) -> list[str]:
+    """From "So the cost of the trip is"."""
+    match = _DEFINITION.fullmatch(_CLAUSE_BREAK.split(before.rstrip(": $"))[-1])
+    words = words_of(match[1]) if match else []
+    return [] if "there" in words else shorten(essential(words), MAX_WORDS)
+
+
+def _account(before: str, after: str) -> list[str]:
+    """From "On Friday, Ann sold ... clips" comes "clips Ann sold on Friday"."""
+    ending = _END_OF_PHRASE.split(after, maxsplit=1)[0]
+    *earlier, clause = (essential(words_of(_IN_TOTAL.sub("", part))) for part in _CLAUSE_BREAK.split(before))
+    earlier = [words for words in earlier if words]
+    counted, rest = _split_at_link(essential(words_of(_IN_TOTAL.sub("", ending))))
+    if not rest and earlier and earlier[-1][0].lower() in _SETTINGS and len(earlier[-1]) <= 4:
+        rest = [earlier[-1][0].lower(), *earlier[-1][1:]]
+    if not (clause or counted) and earlier:  # "so that's" says nothing, and the clause before it does.
+        clause = [word for word in earlier[-1] if not word[0].isdigit()]
+    action = _action(clause, counted)
+    total = ["total"] * bool(_IN_TOTAL.search(before + ending) and "total" not in counted + action)
+    if (
+        counted
+        and len(content_words(" ".join(counted + rest))) >= 2
+        and len(counted + action + rest) > MAX_WORDS
+    ):
+        # Where all will not fit, a name tells two steps apart better than a verb.
+        names = [word for word in action if word.istitle() and content_words(word) and not rest]
+        action = action if names else []
+    return shorten([*total, *counted, *action, *rest])
+
+
+def _split_at_link(words: list[str]) -> tuple[list[str], list[str]]:
+    """What is counted ("cups of flour"), and the rest ("for bread")."""
+    if words[:1] == ["of"]:
+        return [], words
+    end = next(
+        (at for at, word in enumerate(words) if word in LINKS and word not in ("of", "per")), len(words)
+    )
+    return words[:end], words[end:]
+
+
+def _action(clause: list[str], counted: list[str]) -> list[str]:
+    """Who does what, such as "Ann sold"."""
+    if counted and any(word[0].isdigit() or word in counted for word in clause):
+        return []  # The clause retells the givens.
+    if len(clause) == 1 and clause[0].lower() in ("he", "she", "they", "it", "we", "you"):
+        return []
+    words = shorten(clause, 4 if counted else MAX_WORDS)
+    return [words[0].lower(), *words[1:]] if words and not content_words(words[0]) else words

@@ -1,15 +1,14 @@
-"""A trace in, a graph out, with no model."""
+"""A trace in, a graph out, with no model. A step that cannot be placed rejects the row."""
 
-from string import ascii_uppercase
+from string import ascii_uppercase as IDS
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected
 from thinkshape.core.mermaid import Graph, find_graph
 from thinkshape.core.types import Problem
 from thinkshape.methods.graph.givens import read_givens
-from thinkshape.methods.graph.steps import Step
 from thinkshape.methods.graph.teacher.checks import parse_or_reject
-from thinkshape.methods.graph.teacher.labels import describe
+from thinkshape.methods.graph.teacher.nodes import read_nodes
 from thinkshape.methods.graph.teacher.solution import read_solution
 from thinkshape.methods.graph.teacher.wiring import wire
 
@@ -21,16 +20,14 @@ def graph_of_trace(problem: Problem) -> Graph:
     found = find_graph(parts.thinking) or find_graph(parts.reply or "")
     if found and found.has_header:
         return parse_or_reject(found.source)
-    steps = [
-        Step.read(f"{describe(sentence, position, problem.question)}: {calculation.text}")
-        for sentence in read_solution(problem.trace)
-        for position, calculation in enumerate(sentence.calculations)
-    ]
-    if not steps:
+    sentences = read_solution(problem.trace)
+    if unread := [equation for sentence in sentences for equation in sentence.unread]:
+        raise Rejected("unreadable equation", unread[0])
+    equations = sum(len(sentence.calculations) for sentence in sentences)
+    if not equations:
         raise Rejected("no arithmetic", "the trace has no equation between numbers")
-    if len(steps) > len(ascii_uppercase):
-        raise Rejected("too many steps", f"{len(steps)} equations")
-    ids = ascii_uppercase
-    edges = wire(steps, read_givens(problem.question))
-    nodes = {node: step.label for node, step in zip(ids, steps, strict=False)}
-    return Graph(nodes, [(ids[source], ids[target]) for source, target in edges])
+    if equations > len(IDS) or len(nodes := read_nodes(sentences, problem)) > len(IDS):
+        raise Rejected("too many steps", f"the limit is {len(IDS)}")
+    edges = wire(nodes, read_givens(problem.question))
+    labels = {name: node.step.label for name, node in zip(IDS, nodes, strict=False)}
+    return Graph(labels, [(IDS[source], IDS[target]) for source, target in edges])

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 
 from thinkshape.core import thinking
-from thinkshape.core.arithmetic import Calculation, read_calculations
+from thinkshape.core.arithmetic import Calculation, read_calculations, unread_equations
 
 _NOTE = re.compile(r"<<([^<>\n]*)>>")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Ms\.)(?<!Dr\.)(?<!Mrs\.) +(?=[A-Z])")
@@ -14,10 +14,11 @@ _FINAL_LINE = re.compile(r"^#### .*\s*\Z", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Sentence:
-    """`text` has no calculator notes, and the calculations are placed in it."""
+    """`text` has no calculator notes. `unread` holds the equations that cannot be checked, like algebra."""
 
     text: str
     calculations: list[Calculation]
+    unread: list[str]
 
 
 def read_solution(trace: str) -> list[Sentence]:
@@ -47,7 +48,13 @@ def _read_sentence(written: str) -> Sentence:
                 calculations.append(replace(noted, start=position, end=position))
             elif not (shown.holds and _same_result(shown, noted)):
                 calculations[calculations.index(shown)] = replace(noted, start=shown.start, end=shown.end)
-    return Sentence(text, sorted(calculations, key=lambda found: found.start))
+    noted_at = [found.start for found in calculations if found.start == found.end]
+    unread = [
+        text[start:end]
+        for start, end in unread_equations(text)
+        if not any(start <= at <= end for at in noted_at)
+    ]
+    return Sentence(text, sorted(calculations, key=lambda found: found.start), unread)
 
 
 def _same_result(shown: Calculation, noted: Calculation) -> bool:

@@ -1,0 +1,82 @@
+"""The steps of a solution, each with a label."""
+
+import re
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+from thinkshape.core.arithmetic import Calculation, read_value
+from thinkshape.core.types import Problem
+from thinkshape.methods.graph.givens import CONSTANTS, read_givens
+from thinkshape.methods.graph.steps import Step, forms
+from thinkshape.methods.graph.teacher.labels import describe
+from thinkshape.methods.graph.teacher.solution import Sentence
+from thinkshape.methods.graph.teacher.wiring import Node
+
+MAX_CONTEXT = 300  # characters on either side of a calculation
+
+_NUMBER = re.compile(r"(?<![\w.,/])\d{1,3}(?:,?\d{3}){0,9}(?:\.\d{1,9})?(?![\d/])")
+_REASON = re.compile(r"\b(?:because|since)\W*$")
+
+
+def read_nodes(sentences: Sequence[Sentence], problem: Problem) -> list[Node]:
+    """One node for each equation, and for each number that is stated without working and then used."""
+    operands = {value for s in sentences for found in s.calculations for value in found.expression.operands}
+    known = set(read_givens(problem.question).numbers | CONSTANTS)
+    nodes = []
+    for sentence in sentences:
+        if sentence.calculations:
+            steps = list(_calculating_steps(sentence, problem.question))
+        else:
+            wanted = {value for value in operands if not forms(value) & known}
+            steps = list(_stating_steps(sentence, wanted, problem.question))
+        nodes += [Node(step, sentence.text) for step in steps]
+        known.update(*(step.outputs for step in steps))
+    return nodes + _rounding(nodes, sentences, problem)
+
+
+def _calculating_steps(sentence: Sentence, question: str) -> Iterator[Step]:
+    text, calculations = sentence.text, sentence.calculations
+    starts = [0, *(found.end for found in calculations)]
+    ends = [*(found.start for found in calculations[1:]), len(text)]
+    for start, calculation, end in zip(starts, calculations, ends, strict=False):
+        before, after = _context(text[start : calculation.start], text[calculation.end : end], calculation)
+        yield _labelled(describe(before[-MAX_CONTEXT:], after[:MAX_CONTEXT], question), calculation.text)
+
+
+def _context(before: str, after: str, calculation: Calculation) -> tuple[str, str]:
+    if calculation.start == calculation.end:  # A note stands alone, and the prose repeats its result.
+        before, after = re.split(r"[\d(][^a-z]*[-+*/=]", before)[0], after.lstrip("0123456789.,")
+    # "He sold 50 cones because 100 / 2 = 50" describes the result where it first appears.
+    if _REASON.search(before[-20:]):
+        for number in _NUMBER.finditer(before):
+            if read_value(number[0]) == calculation.value:
+                return before[: number.start()], before[number.end() :]
+        return _REASON.sub("", before[-MAX_CONTEXT:]), after
+    return before, after
+
+
+def _stating_steps(sentence: Sentence, wanted: set[Fraction], question: str) -> Iterator[Step]:
+    for number in _NUMBER.finditer(sentence.text):
+        if (value := read_value(number[0])) in wanted:
+            wanted = wanted - {value}
+            before, after = sentence.text[: number.start()], sentence.text[number.end() :]
+            name = describe(before[-MAX_CONTEXT:], after[:MAX_CONTEXT], question)
+            yield _labelled(re.sub(r"\S*\d\S* ?", "", name).strip(), number[0].replace(",", ""))
+
+
+def _rounding(nodes: Sequence[Node], sentences: Sequence[Sentence], problem: Problem) -> list[Node]:
+    """A last step for a solution that rounds its result in words."""
+    answer = read_value(problem.answer)
+    last = nodes[-1].step.value if nodes else None
+    if answer is None or last is None or answer.denominator != 1 or not 0 < abs(answer - last) < 1:
+        return []
+    closing = " ".join(sentence.text for sentence in sentences).rpartition("=")[2]
+    if answer not in map(read_value, _NUMBER.findall(closing)):
+        return []
+    return [Node(Step.read(f"rounded {'up' if answer > last else 'down'}: {answer}"), closing)]
+
+
+def _labelled(name: str, maths: str) -> Step:
+    """The name is left out if it would read as more arithmetic."""
+    step = Step.read(f"{name or 'result'}: {maths}")
+    return step if len(step.calculations) <= 1 else Step.read(f"result: {maths}")
