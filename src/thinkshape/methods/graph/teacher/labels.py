@@ -9,7 +9,8 @@ MAX_LEAD_IN_WORDS = 8
 
 _CLAUSE_BREAK = re.compile(
     r"[;:]|,(?!\d| [A-Z]\w+,? and\b| and [A-Z])|\band(?= (?:he|she|they|it|there)\b)"
-    r"|\b(?i:so|then|thus|therefore|hence|because|since|meaning|(?:that|this|which) means|which is|that['’]s)\b"
+    r"|\b(?i:so|then|thus|therefore|hence|because|since|meaning|(?:that|this|which) means"
+    r"|which is|that['’]s)\b"
 )
 _END_OF_PHRASE = re.compile(
     r"[;:(!?=]|[.,](?!\d)|\b(?:so|then|because|since|but|which|while|if)\b|\band \S*\d"

@@ -77,8 +77,9 @@ def _affinity(
     is_twin = giver.step.meaning == taker.step.meaning
     return (
         giver.step.value == value,
+        not is_twin,
         same_unit,
-        joins_results > 0,
+        joins,
         _shared_words(giver, taker),
         source - target,
     )
