@@ -14,17 +14,24 @@ _LETTER = rf"""(?:(?i:option|choice|letter)s?\ )?
     (?:[(\[]\ ?([A-Za-z])\ ?[)\]] | (?![AI]\ +(?!(?:{_AFTER_A_LETTER})\b)[a-z])([A-Z])(?![A-Za-z\d'’]|-\w)
      | ([a-z])(?=\)|\.?$|\ or\ ))"""
 _FIRST = re.compile(
-    rf"""[\s:：]*(?:(?:I\ (?:think|believe)\ it(?:\ is|['’]s)|either|clearly|definitely|probably|(?:most\ )?likely
-        |therefore|thus|indeed|actually|then),?\ )?{_LETTER}""",
+    rf"""[\s:：]*
+    (?:(?:I\ (?:think|believe)\ it(?:\ is|['’]s) | either | clearly | definitely | probably
+        | (?:most\ )?likely | therefore | thus | indeed | actually | then),?\ )?
+    {_LETTER}""",
     re.VERBOSE,
 )
 _RIVAL = re.compile(
-    rf"""(?:\)?[^,.;]{{0,40}}?[\s,(]+or|\ ?(?:,\ and|[,/&、或和]|and)|,\ (?:but|though)\ it\ (?:could|might)(?:\ also)?\ be|\ (?=[A-Z]\b\W*(?:[A-Z]\b|$)))
-        \ ?(?:(?:maybe|perhaps|possibly)\ )?{_LETTER}(?!\ (?:is|are|was|would|does|fails|has|being|and\ \w\ are)\b)""",
+    rf"""(?: \)?(?:[^,.;:A-Z]|\b[A-Z](?=[a-z])){{0,40}}?[\s,(]+or     # B (Paris) or C
+           | \ ?(?:,\ and|[,/&、或和]|and)                            # B, C
+           | ,\ (?:but|though)\ it\ (?:could|might)(?:\ also)?\ be
+           | \ (?=[A-Z]\b\W*(?:[A-Z]\b|$)) )                          # A B C
+    \ ?(?:(?:maybe|perhaps|possibly)\ )? {_LETTER}
+    (?!\ (?:is|are|was|would|does|fails|has|being|and\ \w\ are)\b)    # not "B, and C is wrong"
+    """,
     re.VERBOSE,
 )
 _PICK = re.compile(
-    r"(?<!not )(?<!n't )\b(?:choose|pick|select|go with|going with|it(?: is|['’]s| must be| should be))\b|选择?",
+    r"(?<!not )(?<!n't )\b(?:choose|pick|select|go(?:ing)? with|it(?: is|['’]s| must be| should be))\b|选择?",
     re.IGNORECASE,
 )
 _APPROVED = re.compile(
@@ -35,7 +42,7 @@ _OPTION_LINE = re.compile(r"^[ *(]{0,4}[A-Z][).:]", re.MULTILINE)
 
 def find(reply: str, complete: bool = True) -> str | None:
     """The letter in the last box or statement; rival letters come back as one list."""
-    boxes = find_boxes(reply)
+    boxes = [box for box in find_boxes(reply) if not wording.denies(reply, box)]
     for statement in wording.statements(reply):
         if boxes and statement.start < boxes[-1].end:
             break
@@ -90,6 +97,8 @@ def _unannounced(reply: str) -> list[str]:
 
 def _unless_withdrawn(letters: list[str], reply: str, answer: Span) -> str | None:
     following = reply[answer.end : answer.end + wording.WINDOW]
+    if re.match(r"\W*Or\b", following):
+        letters = letters + leading_letters(re.sub(r"^\W*Or(?: maybe| perhaps)?", "", following))
     aside = "".join(re.split(r",? but ", answer.text, maxsplit=1)[1:])
     if wording.withdraws(aside + following) or re.match(r"\W*(?:Actually|Wait|No)\b", following):
         replacement = _unannounced(following)

@@ -9,10 +9,10 @@ from thinkshape.core.grading.boxes import Span, find_boxes
 _APPROXIMATE = re.compile(r"approx|about|roughly|≈")
 _NUMBER = r"-?\d+(?:/\d+)?"
 _RIVAL_AFTER = re.compile(
-    rf"[\s$,(\\)]*or (?:maybe |perhaps |possibly )?[$\\(]*({_NUMBER})[$\\)]*(?:[.,]?\s*$|[.,]\s| if| depending)"
+    rf"[\s$,(\\)]*or (?:maybe |perhaps |possibly )?[$\\(]*({_NUMBER})[$\\)]*"
+    r"(?:[.,]?\s*$|[.,]\s| if| depending)"
 )
 _RIVAL_BEFORE = re.compile(rf"(?:either|answer is) [$\\(]*({_NUMBER})[$\\),]* or [$\\(]*$")
-_DENIED = re.compile(r"(?:\bnot|n['’]t)(?: be)? [$\\(*]*$")
 
 
 def find(reply: str, complete: bool = True) -> str | None:
@@ -47,7 +47,7 @@ def _offered_boxes(reply: str) -> list[Span]:
     for box in find_boxes(reply):
         lead_in = reply[max(box.start - 20, 0) : box.start]
         rounds = offered and box.start - offered[-1].end < 40 and _APPROXIMATE.search(lead_in)
-        if not rounds and not _DENIED.search(lead_in):
+        if not rounds and not wording.denies(reply, box):
             offered.append(box)
     return offered
 

@@ -46,7 +46,11 @@ _REWRITES = [
         (r"\\(?:text(?:bf|it|rm|normal|sf|tt)|mathrm|mbox|operatorname(?=\{(?:cm|m|km|kg)\}))", r"\\text"),
         (r"\\text ?\{ ?([ie]) ?\}", r"\1"),
         (r"\^ ?\{ ?\\circ ?\}|\^ ?\\circ|\\degree|\\textdegree", "°"),
-        (r"\\varnothing|^\\?\{ ?\\?\}$", r"\\emptyset"),
+        (
+            r"\\varnothing|^\\\{ ?\\\}$|^(?:\\text\{)?(?i:no (?:real )?solutions?|(?:the )?empty set)\}?$",
+            r"\\emptyset",
+        ),
+        (r"^(?:\\text\{)?(?i:all real numbers)\}?$", r"\\mathbb{R}"),
         (r"\\([lg])eq(?:slant)?(?![a-zA-Z])", r"\\\1e"),
         (r"<=", r"\\le "),
         (r">=", r"\\ge "),
@@ -55,11 +59,11 @@ _REWRITES = [
         (r"\\rbrace", r"\\}"),
         (r"\+ ?\\infty", r"\\infty"),
         (r"\*\*", "^"),
-        (r"(?<=\d)\^?\{?(?:\\text\{)?(?:st|nd|rd|th)\}*$", ""),
+        (r"^(?:\\text\{)?(\d+)\^?\{?(?:\\text\{)?(?:st|nd|rd|th)\}*$", r"\1"),
     ]
 ]
 _STYLE = re.compile(r"\\(?:mathbf|mathit|boldsymbol|bm|underline|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}")
-_TEXT = re.compile(r"\\text ?\{([^{}]*)\}")
+_TEXT = re.compile(r"\\text ?\{((?:[^{}]|\{[^{}]*\})*)\}")
 
 
 def tidy(text: str) -> str:
@@ -72,7 +76,9 @@ def tidy(text: str) -> str:
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     # Text that holds numbers, or joins values, is only styled mathematics.
-    text = _TEXT.sub(lambda found: found[1] if re.search(r"(?<!\^)\d|^\W*$", found[1]) else found[0], text)
+    text = _TEXT.sub(
+        lambda found: found[1] if re.search(r"(?<![\^{])(?<![\^{]-)\d|^\W*$", found[1]) else found[0], text
+    )
     text = re.sub(r"\\text ?\{ ?(and|or) ?\}", r" \1 ", text)
     return " ".join(text.split()).rstrip(". ")
 

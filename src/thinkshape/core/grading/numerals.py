@@ -3,6 +3,7 @@
 import re
 from fractions import Fraction
 
+GROUPED_DIGITS = r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)"
 _DIGITS = r"(?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _SIGNED = rf" ?[-+]? ?(?:{_DIGITS}) ?"
 _SCIENTIFIC = re.compile(
@@ -24,6 +25,11 @@ def read_number(text: str) -> Fraction | None:
         size = _unsigned(text[1:].strip())
         return -size if size and text[0] == "-" else size
     return _unsigned(text)
+
+
+def without_digit_groups(text: str) -> str:
+    """Drop thousands commas. Those that open a bracket, as in f(1,200), separate arguments."""
+    return re.sub(rf"(?<![(\[]){GROUPED_DIGITS}", lambda number: number[0].replace(",", ""), text)
 
 
 def _unsigned(text: str) -> Fraction | None:

@@ -5,13 +5,13 @@ import re
 from thinkshape.core.grading.units import KNOWN_WORD
 
 _MATH = r"\$\$.+?\$\$|\\\(.+?\\\)|\\\[.+?\\\]|(?<!\\)\$(?!\d[\d,.]*,? [a-z]{2})(?:\\.|[^$\\])+\$(?!\d)"
-_PIECE = rf"""{_MATH} | \\(?:text|mathrm|begin|end)\w*\{{[^{{}}]*\}} | \\[a-zA-Z]+ | \\. | (?<![a-z])(?:sqrt|pi)\b
-    | (?<=\d)(?:st|nd|rd|th)\b | (?<![a-zA-Z'’])(?![aAI]\ [a-z]{{2}})[a-zA-Z](?![a-zA-Z'’])
+_PIECE = rf"""{_MATH}
+    | \\(?:text|mathrm|begin|end)\w*\{{[^{{}}]*\}} | \\[a-zA-Z]+ | \\.
+    | (?<![a-z])(?:sqrt|pi)\b | (?<=\d)(?:st|nd|rd|th)\b
+    | (?<![a-zA-Z'’])(?![aAI]\ [a-z]{{2}})[a-zA-Z](?![a-zA-Z'’])    # a variable, not "a" or "I"
     | [\d\ .,+\-−–*/^=<>≤≥×÷·()\[\]{{}}|%$€£¥°π√∞±∪²³½¼¾_] | :(?=\d) | !(?=[ )/])"""
-_RUN = re.compile(
-    rf"""(?:{_PIECE})+ (?:(?<![,.]\ )(?<=[\d\ ])(?:{KNOWN_WORD})\b(?:[ /](?:{KNOWN_WORD}|per|[hs])\b|\^\d|[²³])*)?""",
-    re.VERBOSE,
-)
+_UNIT = rf"(?<![,.]\ )(?<=[\d\ ])(?:{KNOWN_WORD})\b(?:[ /](?:{KNOWN_WORD}|per|[hs])\b|\^\d|[²³])*"
+_RUN = re.compile(rf"(?:{_PIECE})++(?:{_UNIT})?", re.VERBOSE)
 _JOINER = re.compile(r"[a-z]*\W*(?:or(?: maybe| perhaps| possibly)?|maybe|possibly)\W*|\W*and\W*")
 _OPENING = re.compile(r"\W*(?:(?:either|exactly|just|simply|indeed|actually|therefore|then|thus)\W+)?")
 _COPULA = re.compile(r"\b(?:is|are|was|be|equals|gets?|gives)(?: either)?\W*$")

@@ -1,14 +1,16 @@
-"""Answers that have parts: lists, sets, tuples and intervals."""
+"""Answers that have parts: lists, sets, tuples, intervals and their unions."""
 
 import re
 from dataclasses import dataclass
 
-from thinkshape.core.grading.numerals import read_number
-from thinkshape.core.grading.units import split_unit
+from thinkshape.core.grading.numerals import GROUPED_DIGITS
 
-_TOKEN = re.compile(r"(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<separator>(?:[,;] ?)?\b(?:and|or)\b|[,;])")
-_GROUPED_DIGITS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)")
-_ENCLOSED = re.compile(r"(\\?\{|[(\[])(.*?)(\\?\}|[)\]])")
+_TOKEN = re.compile(
+    rf"(?P<open>[(\[{{])|(?P<close>[)\]}}])|{GROUPED_DIGITS}|(?P<separator>\b(?:and|or)\b|[,;]|\\cup)"
+)
+_ENCLOSED = re.compile(r"(\\\{|[(\[{])(.*?)(\\\}|[)\]}])")
+_VECTOR = re.compile(r"\\begin\{[pb]matrix\}([^&]*)\\end\{[pb]matrix\}")
+_ASSIGNMENT = re.compile(r"(?:[a-zA-Z]|\([a-z, ]+\)) ?(?:=|\\in(?![a-z])) ?([^=]+)")
 
 
 @dataclass(frozen=True)
@@ -23,26 +25,40 @@ class Parts:
         return self.brackets not in ("", "{}")
 
 
-def split_parts(text: str) -> Parts:
-    """A single value is a bare list of one. Directly inside brackets, every comma separates."""
-    enclosed = _ENCLOSED.fullmatch(text.replace(r"\langle", "(").replace(r"\rangle", ")"))
-    if enclosed:
-        inside = enclosed[2] if ", " not in enclosed[2] else _ungrouped(enclosed[2])
-        items = _items(inside)
+def split_parts(text: str, commas_group_digits: bool = True) -> Parts:
+    """A single value is a bare list of one. "1,200" is one number, but "(1,200)" is a pair."""
+    assignment = _ASSIGNMENT.fullmatch(text)
+    body = (assignment[1] if assignment else text).replace(r"\langle", "(").replace(r"\rangle", ")")
+    if vector := _VECTOR.fullmatch(body):
+        return Parts("()", [item.strip() for item in vector[1].split(r"\\") if item.strip()])
+    if enclosed := _ENCLOSED.fullmatch(body):
+        items = _items(enclosed[2], commas_group_digits=", " in enclosed[2])
         brackets = enclosed[1][-1] + enclosed[3][-1]
         if items and (len(items) > 1 or brackets == "{}"):
             return Parts(brackets, items)
-    if read_number(split_unit(text)[0]) is not None:
-        return Parts("", [text])
-    return Parts("", _items(_ungrouped(text)) or [text])
+    items = _items(text, commas_group_digits) or [text]
+    # "y = 2, x = 1" is the point (1, 2).
+    if all(re.match("[xyz] ?=", item) for item in items):
+        items.sort(key=lambda item: item[0])
+    return Parts("", items)
 
 
-def _ungrouped(text: str) -> str:
-    return _GROUPED_DIGITS.sub(lambda number: number[0].replace(",", ""), text)
+def with_both_signs(parts: Parts) -> Parts:
+    """Each item with a plus-or-minus sign, written out as two."""
+    if parts.ordered:
+        return parts
+    items = [
+        re.sub(r"(^|= ?)\+", r"\1", item.replace(r"\pm", sign))
+        for item in parts.items
+        for sign in ("+-" if r"\pm" in item else "+")
+    ]
+    return Parts(parts.brackets, items)
 
 
-def _items(text: str) -> list[str] | None:
+def _items(text: str, commas_group_digits: bool) -> list[str] | None:
     """The items between separators outside all brackets, or None if a bracket closes that never opened."""
+    if not commas_group_digits:
+        text = re.sub(", ?", ", ", text)
     items, depth, start = [], 0, 0
     for token in _TOKEN.finditer(text):
         depth += bool(token["open"]) - bool(token["close"])

@@ -9,7 +9,7 @@ from thinkshape.core.grading.numerals import read_number
 
 # Dimension -> spellings -> size. The dimension "" holds words that only scale the number.
 _SIZES = {
-    "": {"dozen": "12", "hundred": "100", "thousand": "1e3", "million": "1e6", "billion": "1e9", "trillion": "1e12"},
+    "": {"dozen": "12", "hundred": "100", "thousand": "1e3", "million": "1e6", "billion": "1e9"},
     "length": {
         "mm millimeter millimetre": "0.001",
         "cm centimeter centimetre": "0.01",
@@ -20,7 +20,13 @@ _SIZES = {
         "yd yard": "0.9144",
         "mi mile": "1609.344",
     },
-    "mass": {"mg milligram": "0.001", "g gram": "1", "kg kilogram": "1000", "lb pound": "453.59237", "oz ounce": "28.349523125"},
+    "mass": {
+        "mg milligram": "0.001",
+        "g gram": "1",
+        "kg kilogram": "1000",
+        "oz ounce": "28.349523125",
+        "lb pound": "453.59237",
+    },
     "time": {"s sec second": "1", "min minute": "60", "h hr hour": "3600", "day": "86400", "week": "604800"},
     "calendar": {"month": "1", "yr year": "12"},
     "volume": {"ml milliliter millilitre": "0.001", "l liter litre": "1"},
@@ -29,7 +35,7 @@ _SIZES = {
     "degrees": {"deg degree": "1"},
     "radians": {"rad radian": "1"},
     "percent": {"percent": "1"},
-}  # fmt: skip
+}
 _UNITS = {
     name + plural: (dimension, Fraction(size))
     for dimension, sizes in _SIZES.items()
@@ -51,8 +57,9 @@ KNOWN_WORD = "|".join(
 )
 
 _CURRENCY = re.compile(rf"(-?) ?\\?([{''.join(_CURRENCIES)}]) ?(.+)")
+_RATE = re.compile(r" ?(?:\\text\{ ?(?:per |/)[a-z ]+\}|(?:per |/)[a-z]+)$")
 _POWER = r"(?:\^\{?-?\d\}?)?"
-_MARKED = re.compile(rf"(?:(?:\\text ?\{{[^{{}}]*\}}|%|°[CF]?){_POWER}(?:[ /]|\\cdot)*)++$")
+_MARKED = re.compile(rf"(?:(?:\\text ?\{{(?:[^{{}}]|\{{-?\d\}})*\}}|%|°[CF]?){_POWER}(?:[ /]|\\cdot)*)++$")
 _BARE = re.compile(rf"(?<=[\d}}%°])(?: ?(?:[a-zA-Z][a-zA-Z.]*+|[一-鿿]++|[€$]){_POWER}/?)++$")
 _BASE = re.compile(r"([\dA-F]+)_\{?\(?(\d+)\)?\}?")
 # After a number these change its meaning, so they are no unit.
@@ -68,7 +75,8 @@ def split_unit(text: str) -> tuple[str, str]:
         return based[1], f"base{based[2]}"
     value, unit = text, ""
     if money := _CURRENCY.fullmatch(value):
-        value, unit = money[1] + money[3], _CURRENCIES[money[2]]
+        # A price is the same answer with or without its "per hour".
+        value, unit = money[1] + _RATE.sub("", money[3]), _CURRENCIES[money[2]]
     for pattern in (_MARKED, _BARE, _MARKED):
         found = pattern.search(value)
         if not found or not (rest := value[: found.start()].strip()):
@@ -87,10 +95,10 @@ def conversions(unit: str, reference_unit: str) -> list[Fraction]:
         _measure, (unit, reference_unit)
     )
     scale /= wanted_scale
-    if dimensions and wanted:
-        return [scale * size / wanted_size] if dimensions == wanted else []
     if nouns and wanted_nouns and not nouns & wanted_nouns:
         return []
+    if dimensions and wanted:
+        return [scale * size / wanted_size] if dimensions == wanted else []
     # Beside a bare number, 25% is both 25 and 0.25.
     if "percent" in dimensions or "percent" in wanted:
         return [scale, scale / 100 if dimensions else scale * 100]
@@ -120,7 +128,7 @@ def _measure(unit: str) -> tuple[dict[str, int], Fraction, Fraction, set[str]]:
         if word in ("/", "per"):
             sign = -1
         elif word not in _UNITS:
-            nouns.add(re.sub("(?:ies|es|s|e|y)$", "", word))
+            nouns.add(word[0] if word in ("celsius", "fahrenheit") else re.sub("(?:ies|es|s|e|y)$", "", word))
         elif dimension := _UNITS[word][0]:
             # "$5 dollars" names its unit twice.
             if dimensions[dimension] != power or dimension == "length":

@@ -15,17 +15,19 @@ _CUE = re.compile(
         \b(?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter))
         (?:\ (?:to|for)\ (?:the|this|your)\ (?:question|problem))?
         (?:[*_ ]{0,4}(?:[:：=]|(?:is|are|(?:should|must|will)\ be)\b[*_ ]{0,3}:?)|[*_]{0,2}\ {0,2}(?=\n))
-      | <answer> | 答案[是为為]?\ ?[:：]?
-      | (?<!\#)\#{4}(?=\ {0,3}[-$\\(]{0,3}(?:\d[^\n]{0,20}(?<![a-z]{2})|[\d,.]{1,20}(?<!\.)\ \w{1,20}|[a-z]\)?)[ \r]{0,3}$)
+      | <answer> | <boxed> | 答案[是为為]?\ ?[:：]?
+      | (?<!\#)\#{4}(?=\ {0,3}[-$\\(]{0,3}    # GSM8K's marker, not a Markdown heading
+            (?:\d[^\n]{0,20}(?<![a-z]{2}) | [\d,.]{1,20}(?<!\.)\ \w{1,20} | [a-z]\)?)[ \r]{0,3}$)
       | ^(?-i:A):(?=\ ?[-$.]{0,2}\d)""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
-_SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|</answer>")
+_SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|</(?:answer|boxed)>")
 _DISPLAY = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
 
 _WITHDRAWAL = re.compile(
-    r"""\b(?:that|this|which|it|(?:that|this|my)\ (?:answer|result|value))(?:\ is|\ was|['’]s|\ seems|\ must\ be)
-            \ (?:(?:actually|clearly|also)\ )?(?:wrong|incorrect|an?\ (?:mistake|error)|not\ (?:right|correct))\b
+    r"""\b(?:that|this|which|it|(?:that|this|my)\ (?:answer|result|value))
+            (?:\ is|\ was|['’]s|\ seems|\ must\ be)\ (?:(?:actually|clearly|also)\ )?
+            (?:wrong|incorrect|an?\ (?:mistake|error)|not\ (?:right|correct))\b
       | \b(?:that|this)\ (?:isn['’]t|can['’]t\ be|cannot\ be)\ (?:right|correct)\b
       | \bI\ (?:was\ wrong|made\ an?\ (?:mistake|error)|retract|withdraw|take\ (?:that|it)\ back)
       | \b(?:scratch|ignore|disregard)\ that\b | \bwait[,.!]{0,3}\ no\b | \bno[,.!]{0,3}\ wait\b
@@ -38,7 +40,10 @@ _CORRECTION = re.compile(
 _DOUBT = re.compile(
     r"\b(?:or|alternatively|otherwise|maybe|perhaps|possibl[ey]|might|could)\b|或", re.IGNORECASE
 )
-_FILLER = re.compile(r"\\text\w*|\\q?quad|\b[a-zA-Z](?:_\{?\w+\}?)? *=|\band\b|[和与]|[\W_]")
+_DENIED = re.compile(r"(?:\bnot|n['’]t)(?: be)? [$\\(*]*$")
+_NAMING = re.compile(r"\b[a-zA-Z](?:_\{?\w+\}?)? *=")
+_FILLER = re.compile(rf"\\text\w*|\\q?quad|{_NAMING.pattern}|\band\b|[和与]|\n *\d[.)]|[\W_]")
+_LEADS_TO = re.compile(r"[=+→⇒]|\\to|->")
 
 
 def statements(reply: str) -> Iterator[Span]:
@@ -74,23 +79,30 @@ def corrects(gap: str) -> bool:
     return bool(_CORRECTION.search(gap))
 
 
-def side_by_side(gap: str) -> bool:
-    """Whether the text between two answers offers both, as parts or as rivals, and not one after the other."""
+def _side_by_side(gap: str, following: str) -> bool:
+    """Whether two answers are both on offer, as parts or as rivals, and not one after the other."""
     if len(gap) > WINDOW or corrects(gap):
         return False
     if not _FILLER.sub("", gap):
-        return not re.search(r"[=+]|\\(?:Rightarrow|to)|->|[→⇒]", re.sub(r"\b[a-zA-Z]\S{0,4} *=", "", gap))
+        return not _LEADS_TO.search(_NAMING.sub("", gap))
     lead_in = re.split(r"[.!?]\s", gap.rstrip())[-1]
-    return (
-        len(lead_in) < 80
-        and bool(_DOUBT.search(lead_in))
-        and not re.search(r"\b(?:so|thus|hence)\b", lead_in)
-    )
+    if len(lead_in) > 80 or re.search(r"\b(?:so|thus|hence|therefore|gives?)\b", lead_in, re.IGNORECASE):
+        return False
+    return bool(_DOUBT.search(lead_in) or re.match(r"\W*(?:otherwise|if not|depending)\b", following))
 
 
 def last_group(reply: str, spans: list[Span]) -> list[Span]:
     """The last answer, and those offered side by side with it."""
-    first = len(spans) - 1
-    while first and spans[first - 1].text and side_by_side(reply[spans[first - 1].end : spans[first].start]):
-        first -= 1
-    return spans[first:]
+    group = [spans[-1]]
+    for earlier in reversed(spans[:-1]):
+        later = group[-1]
+        gap, following = reply[earlier.end : later.start], reply[later.end : later.end + 20]
+        if not earlier.text or not _side_by_side(gap, following):
+            break
+        group.append(earlier)
+    return group[::-1]
+
+
+def denies(reply: str, span: Span) -> bool:
+    """Whether the answer is named only to be ruled out, as in "not 5"."""
+    return bool(_DENIED.search(reply[max(span.start - 20, 0) : span.start]))

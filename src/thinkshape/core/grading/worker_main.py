@@ -24,26 +24,26 @@ MEMORY_BYTES = 2**30
 NORMALIZATION = NormalizationConfig(
     basic_latex=True, units=False, malformed_operators=True, nits=False, boxed="none", equations=False
 )
-# These load what sympy and the parser load lazily, so that no timed check pays for it.
+# Equal pairs. They load what sympy loads lazily, so that no timed check pays for it, and prove the set-up.
 WARM_UP = [
-    (r"\frac{\sqrt{8}}{2}+\sin(\pi x)", r"(x+1)^2-\frac{1}{x}"),
-    (r"x \ge 1", r"(-\infty, 0) \cup [1, 2)"),
-    ("y=2x+1", "2y=4x+3"),
+    (r"(x-1)(x+1)+\frac{\sqrt{8}}{2}", r"x^2+\sqrt{2}-\sin^2 x-\cos^2 x"),
+    (r"x \ge 0.5", r"[\frac{1}{2}, \infty)"),
+    ("y=2x+1", "2y=4x+2"),
 ]
 
 
 def forbid_evaluation() -> None:
     """Close the two routes by which sympy runs text as Python: parse_expr and lambdify."""
 
-    def read_numeral(text: str, *_: Any, **__: Any) -> Any:
+    def read_name_or_numeral(text: str, *_: Any, **__: Any) -> Any:
         # Decimals become exact too; as floats they would be rounded to six places.
-        return sympy.Rational(text)
+        return sympy.Symbol(text) if text.isidentifier() else sympy.Rational(text)
 
     def refuse_lambdify(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "compile" and str(arguments[1]).startswith("<lambdifygenerated"):
             raise NotImplementedError("answers are not compiled")
 
-    sympy_parser.parse_expr = read_numeral
+    sympy_parser.parse_expr = read_name_or_numeral
     sys.addaudithook(refuse_lambdify)
 
 
@@ -84,16 +84,18 @@ def main() -> None:
     logging.disable()
     forbid_evaluation()
     for pair in WARM_UP:
-        equal(*pair)
+        if not equal(*pair):
+            sys.exit(f"math-verify and sympy, as installed, fail on the equal pair {pair}.")
     while True:
         checker = multiprocessing.get_context("fork").Process(target=serve, args=(connection,))
         checker.start()
-        if sys.stdin in wait([sys.stdin, checker.sentinel]):  # type: ignore[list-item]
+        if sys.stdin.fileno() in wait([sys.stdin.fileno(), checker.sentinel]):
             checker.kill()
             checker.join()
             return
         checker.join()
-        if checker.exitcode is None or checker.exitcode >= 0:
+        ended_by_signal = (checker.exitcode or 0) < 0
+        if not ended_by_signal:
             return
 
 

@@ -1,0 +1,212 @@
+"""Finding the answer in a reply, by kind. The cases are model-written and model-labelled."""
+
+import pytest
+
+from thinkshape.core.grading import final_answer, grade
+
+# Each line is: reply => the answer it gives, or "none", or "rivals" and the values it fails to commit to.
+MATH = r"""
+# several_boxes
+First \boxed{3}, then doubling gives \boxed{6}. => 6
+\boxed{31}. Wait, I miscounted: \boxed{30}. => 30
+\boxed{31}, or rather \boxed{30}. => 30
+\boxed{31}. Actually, the answer is 30. => 30
+I get \boxed{31}. That is wrong; it should be 30. => 30
+The answer is \boxed{30}, not \boxed{31}. => 30
+The answer is 31. Correcting a slip gives \boxed{30}. => 30
+$x = \boxed{2}$ or $x = \boxed{9}$ => 9, 2
+\[\boxed{2}\]¶\[\boxed{9}\] => 2, 9
+The first root is \boxed{2}. The second root is \boxed{9}. => 2, 9
+The point has $x_1 = \boxed{4}$, $x_2 = \boxed{1}$. => (4, 1)
+\boxed{2+3} = \boxed{5} => 5
+Put the answer in \boxed{}. It is \boxed{8}. => 8
+\boxed{96}. A common wrong answer is 84. => 96
+\boxed{96}. Some people get 84, but that is wrong. => 96
+\boxed{96}. The answer is 2 more than 94. => 96
+\boxed{96}¶¶#### 2. Check¶It holds. => 96
+It may be even or odd. It is \boxed{4}. Doubling 4 or adding 4 then gives us a total of \boxed{8}. => 8
+# cut_off
+The total is \boxed{} => none
+The total is \boxed{ } => none
+The total is \boxed{\text{}} => none
+It is \boxed{14}. More carefully, \boxed{\frac{1}{2} => none
+It is \boxed{14}, but that is wrong. => none
+It is \boxed{14}. Wait, that's not right. Let me redo the => none
+It is \boxed{14}. Hmm, I made a mistake. => none
+The answer is 14, but that is wrong. => none
+The answer is 14. No, wait. The answer is => none
+The answer is \boxed{12 => none
+We have 3 rows of 4, so 12 and then we => none
+The final answer is => none
+# hedging
+It is \boxed{14} or maybe \boxed{15}. => rivals 14 15
+It could be \boxed{14}, but it might also be \boxed{15}. => rivals 14 15
+\boxed{14} if the ends count, or \boxed{15} if they do not. => rivals 14 15
+\boxed{14} if the ends count, and \boxed{15} otherwise. => rivals 14 15
+\boxed{14}. Alternatively, \boxed{15}. => rivals 14 15
+\boxed{13} \boxed{14} \boxed{15} => rivals 13 14 15
+Candidates:¶- \boxed{14}¶- \boxed{15} => rivals 14 15
+Candidates:¶1. \boxed{14}¶2. \boxed{15} => rivals 14 15
+The answer is \boxed{14} (or possibly 15). => rivals 14 15
+The answer is either 14 or \boxed{15}. => rivals 14 15
+The answer is 14 or 15. => rivals 14 15
+The answer is either $14$ or $15$. => rivals 14 15
+The answer is 14, or maybe 15. => rivals 14 15
+Answer: **14** or **15** => rivals 14 15
+It is 14 or 15. => rivals 14 15
+The answer is between 14 and 15. => none
+The answer is not 14. => none
+Is the answer 14? => none
+\boxed{\frac13}, or about \boxed{0.33} => 1/3
+\boxed{0.5} or \boxed{50\%} => 1/2
+It takes \boxed{120} minutes, or 2 hours. => 120
+It is \boxed{14} or \boxed{15}. Checking the ends, the final answer is \boxed{15}. => 15
+# answer_marker
+**Final Answer:** 58 => 58
+**Answer**: $58$ => 58
+### Final Answer¶¶58 => 58
+Final answer:¶\[¶\frac{5}{8}¶\] => 0.625
+The answer is: -3.5. => -3.5
+The answer is $1,250.50 in all. => 1250.5
+The answer is $5 for 2 and $7 for 3, so... The final answer is $12. => 12
+The answer is \(2\sqrt{3}\). => \sqrt{12}
+The answer is $x^2 + 1$. => 1+x^2
+The answer is 3/4 of the cake. => 0.75
+The answer is 18 (6 per box). => 18
+The answer is 18, since 3 boxes hold 6. => 18
+The answer is 18, a multiple of 3. => 18
+The answer is 18, which is 3 times 6. => 18
+The answer is 18. It took 3 steps. => 18
+The answer is 3 + 4 = 7. => 7
+The answer is x = 5. => 5
+The answer is 2 million. => 2000000
+The answer is 45%. => 45
+The answer is (4, -1). => (4,-1)
+The answer is 2 and 9. => 9, 2
+The answer is Tuesday. => Tuesday
+The answer is twelve. => 12
+The answer is 12! => 12
+Final Answer: The final answer is $7$. I hope it is correct. => 7
+Answer: She pays **$15** for 3 books. => 15
+<answer>42</answer> => 42
+<answer>¶42¶</answer> => 42
+<boxed>42</boxed> => 42
+So 5 * 8 = 40.¶#### 1,040 => 1040
+####-7 => -7
+She has 9 * 2 = 18¶A: 18 => 18
+\boxed 7 => 7
+\boxed {7} => 7
+\framebox{7} => 7
+答案是56。 => 56
+42 => 42
+$\frac{1}{2}$ => 0.5
+She buys 3 more. So she has 18 apples. => 18
+The total is 40 for the 5 vans. Hope this helps! => 40
+Each van takes 8, so 5 vans take 5 * 8 = 40 => 40
+He needs **7** boxes for the 3 shelves. => 7
+Let me try 18. => none
+I cannot solve this for 100 people. => none
+The answer is unclear. => none
+"""
+
+CHOICE = r"""
+# choice_form
+(C) => C
+c => C
+C. => C
+**C** => C
+C) Paris => C
+C. A city on the Seine => C
+B¶¶A rough floor slows the crate. => B
+\boxed{\text{C}} => C
+\boxed{\textbf{(M)}\ 12} => M
+\boxed{(c)} => C
+\boxed{\text{Option K}} => K
+\boxed{I} => I
+\boxed{A gas} => none
+$\boxed{A}$ I think. => A
+Answer: $L$ => L
+answer: b => B
+ANSWER:J => J
+The answer is (I). => I
+The answer is I. => I
+The correct option is **E) 42**. => E
+The best answer is option D. => D
+The answer is:¶¶**B. Mitochondria** => B
+<answer>F</answer> => F
+#### B => B
+答案是 C。 => C
+I choose G. => G
+I'd go with (B). => B
+Option C is correct. => C
+So it is D. => D
+# choice_distractor
+The answer is A because a rough floor slows it. => A
+The answer is a gas, so option C is correct. => C
+Answer: A catalyst lowers the barrier, so I pick D. => D
+Answer: I think it is B. => B
+The answer is B, not C. => B
+The answer is not A. The answer is C. => C
+The answer is B, and D is wrong. => B
+The answer is B. A is wrong, and C is incorrect. => B
+The answer is B. Option D is tempting, but that is wrong. => B
+The answer is B, A being too small. => B
+The answer is B, I think. => B
+The answer is C: vitamin A or D. => C
+The answer is D (both A and B). => D
+A. Too small¶B. Fits¶C. Too large¶¶Answer: B => B
+A is wrong. B is correct. C is wrong. => B
+The answer is A. Wait, that is wrong. The answer is C. => C
+The answer is A. Actually, it's C. => C
+\boxed{A}. On reflection the final answer is \boxed{C}. => C
+\boxed{B}. Answer A is tempting. => B
+\boxed{B}, not \boxed{C} => B
+The answer is DNA. => none
+The answer is X-rays. => none
+A ball falls. => none
+I do not know. => none
+# choice_no_commitment
+The answer is either A or C. => rivals A C
+The answer is (A) or (C). => rivals A C
+Answer: A, C => rivals A C
+Answer: A/C => rivals A C
+Answer: B and D => rivals B D
+The answer is B, or maybe D. => rivals B D
+The answer is B (or possibly D). => rivals B D
+The answer is B, but it could be D. => rivals B D
+The answer is B. Or maybe D. => rivals B D
+\boxed{A} or \boxed{B} => rivals A B
+\boxed{A} or B => rivals A B
+\boxed{A, B, C, D} => rivals A D
+\boxed{A \text{ or } B} => rivals A B
+\boxed{AB} => none
+A B C D => none
+A¶B¶C¶D => none
+A) one¶B) two¶C) three => none
+Either A or C is correct. => none
+The answer is not B. => none
+The answer is B, but that is wrong. => none
+Is the answer B? => none
+Answer: => none
+Answer: [LETTER] => none
+\boxed{B => none
+"""
+
+
+def rows(task, table):
+    for line in table.strip().splitlines():
+        if line.startswith("# "):
+            kind = line[2:]
+            continue
+        reply, expected = line.split(" => ")
+        yield pytest.param(task, reply.replace("¶", "\n"), expected, id=f"{kind}: {reply}")
+
+
+@pytest.mark.parametrize(("task", "reply", "expected"), [*rows("math", MATH), *rows("choice", CHOICE)])
+def test_reply(task, reply, expected):
+    if expected == "none":
+        assert final_answer(reply, task) is None
+    elif expected.startswith("rivals"):
+        assert not any(grade(reply, rival, task) for rival in expected.split()[1:]), final_answer(reply, task)
+    else:
+        assert grade(reply, expected, task), final_answer(reply, task)

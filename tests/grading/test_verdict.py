@@ -1,0 +1,86 @@
+import pytest
+from support import cases, public_file, read_jsonl
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.grading import final_answer, grade, judge
+from thinkshape.core.types import Completion, Problem, Verdict
+
+SEVEN = Problem("3 + 4?", "7")
+
+
+class Recorder:
+    def __init__(self):
+        self.replies = []
+
+    def verify(self, problem, reply):
+        self.replies.append(reply)
+        return "please" in reply
+
+
+@pytest.mark.parametrize("case", cases("answers"), ids=lambda case: f"{case['kind']}-{case['id']}")
+def test_shared_case(case):
+    assert grade(case["completion"], case["gold"], case["task"]) is case["correct"], case["why"]
+
+
+def test_agrees_with_the_published_gsm8k_labels():
+    agreed = [
+        grade(sample["solution"], row["ground_truth"].rpartition("A:")[2]) == sample["is_correct"]
+        for row in read_jsonl(public_file("graded/gsm8k_model_solutions.jsonl"))
+        for sample in row.values()
+        if isinstance(sample, dict)
+    ]
+    assert len(agreed) == 2000
+    assert sum(agreed) >= 1990
+
+
+def test_differs_from_the_qwen_labels_only_where_they_are_known_to_be_wrong():
+    rows = read_jsonl(public_file("graded/math_qwen25_samples.jsonl.gz"))
+    differing = {
+        (r["idx"], r["sample"]) for r in rows if grade(r["response"], r["answer"]) != r["is_correct"]
+    }
+    assert differing == {(72, 7)} | {(3, sample) for sample in range(8)}
+
+
+@pytest.mark.parametrize(("answer", "reference"), [("27", 27.0), ("-1", -1), ("0.0000001", 1e-7)])
+def test_the_reference_may_be_a_number(answer, reference):
+    assert grade(rf"\boxed{{{answer}}}", reference)
+
+
+def test_text_is_no_reply_if_the_prompt_opened_the_thinking():
+    assert grade(r"\boxed{7}", 7)
+    assert not grade(r"\boxed{7}", 7, thinking_open=True)
+    assert not grade(Completion(r"\boxed{7}", thinking_open=True), 7)
+    assert grade(r"Add.</think>\boxed{7}", 7, thinking_open=True)
+
+
+def test_a_reply_that_hit_the_token_cap_must_have_announced_its_answer():
+    assert grade("That leaves 7.", 7)
+    assert not grade(Completion("That leaves 7.", finish_reason="length"), 7)
+    assert grade(Completion(r"That leaves \boxed{7}. Also", finish_reason="length"), 7)
+
+
+def test_the_verdict_holds_the_answer_as_given():
+    assert judge(SEVEN, r"\boxed{\$7.00}") == Verdict(True, r"\$7.00")
+    assert judge(SEVEN, r"\boxed{8}") == Verdict(False, "8")
+    assert judge(SEVEN, "No idea.") == Verdict(False, None)
+
+
+def test_a_verifier_decides_and_sees_only_replies():
+    verifier = Recorder()
+    assert judge(SEVEN, r"<think>Hm.</think>\boxed{8} please", verifier) == Verdict(True, "8")
+    assert judge(SEVEN, r"\boxed{7}", verifier) == Verdict(False, "7")
+    assert judge(SEVEN, r"<think>\boxed{7} please", verifier) == Verdict(False, None)
+    assert verifier.replies == [r"\boxed{8} please", r"\boxed{7}"]
+
+
+def test_an_unknown_kind_is_the_users_mistake():
+    with pytest.raises(UserError, match="math, choice"):
+        grade("7", 7, kind="maths")
+    with pytest.raises(UserError, match="math, choice"):
+        final_answer("7", kind="maths")
+
+
+def test_a_choice_reference_must_be_a_letter():
+    assert grade("B", "(b)", "choice")
+    with pytest.raises(UserError, match="one option letter"):
+        grade("B", "Paris", "choice")
