@@ -15,15 +15,16 @@ MEANT_ID = re.compile(LOOSE_ID)
 QUOTED_ID = re.compile(r'"([^"\n]++)"')
 CLASS = re.compile(f":::{STRICT_ID}")
 LOOSE_CLASS = re.compile(rf"{BLANKS}:::{BLANKS}{LOOSE_ID}")
+CLASS_BEFORE_LABEL = re.compile(r":::\w++(?=[\[({])")
 AMPERSAND = re.compile(r"[^\S\n]++&[^\S\n]++")
-LOOSE_AMPERSAND = re.compile(rf"{BLANKS}(?:&&?|[,+](?={BLANKS}{NODE_AHEAD})|and(?= {NODE_AHEAD})){BLANKS}")
+LOOSE_AMPERSAND = re.compile(rf"{BLANKS}(?:&&?|[,，+](?={BLANKS}{NODE_AHEAD})|and(?= {NODE_AHEAD})){BLANKS}")
 
 STATEMENT_END = re.compile(rf"{BLANKS}[;\n]")
 COMMENT = re.compile(rf"{BLANKS}(?:%%|//|#|<!--|/\*).*+")
 NEXT_STATEMENT = re.compile(
     rf"[^\S\n]++(?={KEYWORD}|{LOOSE_ID}(?:[\[({{]|{BLANKS}(?:&|{LINK_START})))",
 )
-NOTE = re.compile(rf"{BLANKS}(?::(?!:)[^;\n]*+|[.,](?={BLANKS}\n))")
+NOTE = re.compile(rf"{BLANKS}(?::(?!:)[^;\n]*+|[.,。；](?={BLANKS}\n))")
 NOTE_AFTER_LABEL = re.compile(rf"{BLANKS}(?:[\w(]|[-=.,] (?=[^\s>]))[^;\n]*+")
 
 
@@ -51,8 +52,10 @@ def _read_group(scanner: Scanner, builder: Builder) -> tuple[list[str], bool]:
     group = []
     while True:
         node = _read_id(scanner)
+        scanner.take_as_repair(CLASS_BEFORE_LABEL, "malformed style")
         label = read_label(scanner)
-        _ = scanner.take(CLASS) or scanner.take_as_repair(LOOSE_CLASS, "malformed style")
+        if not scanner.take(CLASS):
+            scanner.take_as_repair(LOOSE_CLASS, "malformed style")
         label = read_shape_data(scanner) or label
         builder.add_node(node, label)
         group.append(node)
@@ -63,8 +66,10 @@ def _read_group(scanner: Scanner, builder: Builder) -> tuple[list[str], bool]:
 def _read_id(scanner: Scanner) -> str:
     if quoted := scanner.take_as_repair(QUOTED_ID, "quoted id"):
         return quoted[1]
-    mermaid_id = scanner.peek(MERMAID_ID)
-    node = (scanner.take(MEANT_ID if scanner.forgiving else MERMAID_ID) or scanner.fail("expected a node"))[0]
+    found = scanner.take(MEANT_ID if scanner.forgiving else MERMAID_ID) or scanner.fail("expected a node")
+    node = found[0]
+    # What follows can make a keyword, as in `click A`, or a link, as in `x--> B`.
+    mermaid_id = MERMAID_ID.match(scanner.text, found.start(), found.end() + len("--"))
     # To a pattern, the last characters of x² and x₁ are letters; to Mermaid they are not.
     only_letters = all(character.isascii() or character.isalpha() for character in node)
     if not (mermaid_id and mermaid_id[0].startswith(node) and only_letters):

@@ -13,14 +13,15 @@ HTML_TAG = re.compile(r"<[A-Za-z0-9_][^>]*+(?P<closed>>)?")
 HTML_ATTRIBUTE = re.compile(r'="([^"]*+)"')
 STYLE_WORDS = ("style", "classDef")
 DIRECTION_ANYWHERE = re.compile(rf"direction\s++{DIRECTION}")
-KEYWORD_FIRST = re.compile(rf"\s*+{KEYWORD}")
+KEYWORD_FIRST = re.compile(rf"\s*+(?:{KEYWORD}|default\b)")
 
 
 def without_wrapping(source: str) -> str:
     """The statements alone: no code fence, front matter, directives or comment lines."""
-    text = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").rstrip()
-    if text.endswith("```") or (text.endswith("~~~") and OPENING_FENCE.match(text)):
-        text = text.rstrip(text[-1])
+    text = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    trimmed = text.rstrip()
+    if trimmed.endswith("```") or (trimmed.endswith("~~~") and OPENING_FENCE.match(text)):
+        text = trimmed.rstrip(trimmed[-1])
     text = OPENING_FENCE.sub(_line_breaks, text)
     text = DIRECTIVE.sub(lambda found: _line_breaks(found) if found["closed"] else found[0], text)
     text = COMMENT_LINE.sub("", text)
@@ -30,8 +31,7 @@ def without_wrapping(source: str) -> str:
 def with_mermaid_quirks(text: str) -> str:
     """Mermaid applies these three rules to raw text, so they also strike inside labels."""
     text = HTML_TAG.sub(lambda tag: HTML_ATTRIBUTE.sub(r"='\1'", tag[0]) if tag["closed"] else tag[0], text)
-    lines = (without_style_semicolon(line) for line in text.split("\n"))
-    return "\n".join("direction TB" if _reads_as_direction(line) else line for line in lines)
+    return "\n".join(_with_greedy_direction(without_style_semicolon(line)) for line in text.split("\n"))
 
 
 def without_style_semicolon(line: str) -> str:
@@ -43,8 +43,12 @@ def without_style_semicolon(line: str) -> str:
     return line
 
 
-def _reads_as_direction(line: str) -> bool:
-    return bool(DIRECTION_ANYWHERE.search(line)) and not KEYWORD_FIRST.match(line)
+def _with_greedy_direction(line: str) -> str:
+    """`direction LR` anywhere on a line swallows all of it but a leading keyword."""
+    if not DIRECTION_ANYWHERE.search(line):
+        return line
+    keyword = KEYWORD_FIRST.match(line)
+    return f"{keyword[0] if keyword else ''} direction TB"
 
 
 def _line_breaks(found: re.Match[str]) -> str:

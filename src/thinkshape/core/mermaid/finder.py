@@ -12,19 +12,23 @@ from thinkshape.core.mermaid.lines import (
     LIST_MARKER,
     SETTING_START,
 )
-from thinkshape.core.mermaid.syntax import BLANKS
+from thinkshape.core.mermaid.syntax import BLANKS, LINK_START, LOOSE_ID
 
 FENCE = re.compile(r"\s*+(?:```|~~~)[`~]*+ ?[\w-]*+\s*+")
+_AFTER_FENCE = rf"(?: ?mermaid(?={BLANKS}(?:$|graph |flowchart ))|(?={BLANKS}$))"
 # A fence or a header that shares its line with other text is moved to a line of its own.
-INLINE_FENCE = re.compile(rf"(?<!`)```++(?: ?mermaid(?={BLANKS}(?:$|graph |flowchart ))|(?={BLANKS}$))", re.M)
+INLINE_FENCE = re.compile(rf"(?<!`)```++{_AFTER_FENCE}|^```++(?= )", re.M)
 INLINE_HEADER = re.compile(r"(?:(?<=[:.] )|(?<=^mermaid ))(?=(?:graph|flowchart) (?:TD|TB|LR)\b)", re.M)
 UNMISTAKABLE = re.compile(r'-->|==>|\.->|\w[\[({]"|\] ?(?:->|=>|→)')
-LABEL_TAIL = re.compile(r'[^\[({]*+(?<=")[\])}]|[^\[\]]*+\]')
+# The last line of a label that spans several.
+LABEL_TAIL = re.compile(rf'(?:[^\[\]"]*+"[\])}}]++|[^\[\]]*+\]++){BLANKS}(?:$|[;&]|{LINK_START})')
+LONE_NODE = re.compile(r"[A-Za-z][0-9]*+$|\w++\[[^\]]*+\]?;?$")
+FRAGMENT = re.compile(rf"{LOOSE_ID} ?==|\w++ [0-9]++\[|%$|direction [A-Z]$")
 
 
 @dataclass(frozen=True)
 class FoundGraph:
-    """`source` is for parse_graph. `prose` is all other text, further graphs included, without fence marks."""
+    """`source` is for parse_graph. `prose` is all other text, further graphs included, less fence marks."""
 
     source: str
     prose: str
@@ -51,7 +55,7 @@ def _lines(thinking: str) -> list[str]:
         if not _is_chain(line.strip()) and not HEADER.match(line.strip()):
             line = INLINE_HEADER.sub("\n", line, count=1).removeprefix("mermaid \n")
         parts = INLINE_FENCE.sub(lambda fence: f"\n{fence[0]}\n", line).split("\n")
-        lines += [part for part in parts if part.strip()] or [""]
+        lines += [part.strip() for part in parts if part.strip()] if len(parts) > 1 else parts
     return lines
 
 
@@ -105,14 +109,16 @@ def _in_fence(lines: list[str], start: int) -> bool:
 def _end(lines: list[str], first: int, fenced: bool) -> int:
     """Just past the last line of the graph. Whatever interrupts it stays in, for the reader to judge."""
     end = first + 1
-    after_prose = False
+    after_prose = in_block = False
     for index in range(first + 1, len(lines)):
         line = lines[index]
-        if FENCE.fullmatch(line):
-            return index if fenced else end
-        if (header := HEADER.match(line)) and header["direction"]:
+        if FENCE.fullmatch(line) or ((header := HEADER.match(line)) and header["direction"]):
             break
-        if _goes_on(line, adjacent=index == end, after_prose=after_prose):
+        # Between `A@{` and its `}`, lines look like prose.
+        above = lines[index - 1]
+        in_block = index == end and (above.endswith("{") or (in_block and "}" not in above))
+        marked = fenced and GRAPH_MARK.search(line)
+        if in_block or marked or _goes_on(line, adjacent=index == end, after_prose=after_prose):
             end, after_prose = index + 1, False
         elif line:
             after_prose = True
@@ -121,9 +127,11 @@ def _end(lines: list[str], first: int, fenced: bool) -> int:
 
 def _goes_on(line: str, adjacent: bool, after_prose: bool) -> bool:
     """The further a line is from the graph, the more it must look like one."""
+    if LONE_NODE.match(line):
+        return True
     if after_prose:
         return bool(
             (_is_chain(line) or LABEL_TAIL.match(line)) and (UNMISTAKABLE.search(line) or '"]' in line)
         )
-    doubtful = BARE_NODE.match(line) or UNMISTAKABLE.search(line) or LABEL_TAIL.match(line)
-    return _is_statement(line) or (adjacent and bool(doubtful))
+    fragment = any(pattern.match(line) for pattern in (BARE_NODE, LABEL_TAIL, FRAGMENT))
+    return _is_statement(line) or (adjacent and (fragment or bool(UNMISTAKABLE.search(line))))

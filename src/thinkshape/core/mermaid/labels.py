@@ -21,6 +21,7 @@ def label_pattern(closer: str, character: str = _PLAIN) -> re.Pattern[str]:
 # Longest opener first.
 SHAPES = {
     "(((": label_pattern(r"\)\)\)"),
+    "((-": re.compile("(?!)"),  # Mermaid takes the last two for the start of an ellipse
     "((": label_pattern(r"\)\)"),
     "([": label_pattern(r"\]\)"),
     "(-": label_pattern(r"-\)", _ELLIPSE),

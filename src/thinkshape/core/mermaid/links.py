@@ -20,7 +20,8 @@ _LOOSE_TEXT = r"[^\n]{1,200}?"
 
 
 def _with_text(opener: str, character: str, closer: str) -> str:
-    return rf'[xo<]?{opener}\s*+(?![xo<]?{closer})(?:"[^"]++")?(?:(?!{closer}){character})*+{closer}'
+    text = rf'(?:"`[^`"]++`"|"[^`"][^"]*+")?(?:(?!{closer}){character})*+'
+    return rf"[xo<]?{opener}\s*+(?![xo<]?{closer}){text}{closer}"
 
 
 ARROW = re.compile(rf"\s*+{STRICT_ARROW}")
@@ -38,9 +39,11 @@ ARROW_WITH_LOOSE_TEXT = re.compile(
 )
 MISTAKEN_ARROW = re.compile(rf"\s*+(?:{WRONG_ARROW}|--(?=\|))")
 BACKWARD = re.compile(rf"{BLANKS}{BACKWARD_ARROW}")
-HEADLESS = re.compile(rf"{BLANKS}(?:--|==)(?={BLANKS}(?P<target>{LOOSE_ID})(?P<label>[\[({{])?)")
+HEADLESS = re.compile(
+    rf"{BLANKS}(?:--|==|>>?|[-–—](?= ))(?={BLANKS}(?P<target>{LOOSE_ID})(?P<label>[\[({{])?)"
+)
 EXTRA_HEAD = re.compile(">")
-EDGE_ID = re.compile(rf'{BLANKS}([^\s"\[\](){{}}|@]++)@(?![{{"])')
+EDGE_ID = re.compile(rf'{BLANKS}(\w(?:\w|-(?!-))*+)@(?![{{"])')
 
 PIPE = re.compile(r"\s*+\|")
 PIPE_TEXT = label_pattern(r"\|")

@@ -25,8 +25,9 @@ MERMAID_HEADER = re.compile(
 OTHER_DIAGRAM = re.compile(r"\s*+(?:[a-z]++Diagram|mindmap|gantt|pie|journey|timeline|digraph)\b(?!\[)")
 LANGUAGE_NAME = re.compile(r"\s*+mermaid\s++(?=graph|flowchart)")
 SEPARATORS = re.compile(r"[\s;]*+")
-COMMENT = re.compile(r"(?:%%|//|#).*+")
+COMMENT = re.compile(r"(?:%%|//|#|<!--).*+")
 PROSE_LINE = re.compile(rf"(?:(?!{GRAPH_MARK.pattern}).)++(?=\n)")
+PROSE_AFTER_SEMICOLON = re.compile(rf"(?:(?!{GRAPH_MARK.pattern})[^;\n])++(?=[;\n])")
 
 
 def parse_graph(source: str) -> Graph:
@@ -60,10 +61,14 @@ def _read_as_meant(scanner: Scanner) -> Graph:
     scanner.take_as_repair(LANGUAGE_NAME, "malformed header")
     has_header = bool(scanner.take(MERMAID_HEADER))
     one_line = False
-    while scanner.take(SEPARATORS) and not scanner.at_end():
+    while (gap := scanner.take(SEPARATORS)) and not scanner.at_end():
+        starts_line = gap.start() == 0 or "\n" in scanner.text[gap.start() - 1 : gap.end()]
         if header := scanner.take_as_repair(HEADER, "second header" if has_header else "malformed header"):
+            if not (has_header or builder.edges):
+                # A lone word above the header is a title, not a node.
+                builder.nodes = {node: label for node, label in builder.nodes.items() if label != node}
             has_header, one_line = True, header["one_line"] is not None
-        elif not (read_setting(scanner, builder) or _skip_prose(scanner)):
+        elif not (read_setting(scanner, builder) or _skip_prose(scanner, starts_line)):
             read_chain(scanner, builder, one_line)
     if not builder.nodes or not (has_header or builder.edges or "[" in scanner.text):
         scanner.position = 0
@@ -73,13 +78,13 @@ def _read_as_meant(scanner: Scanner) -> Graph:
     return _finish(scanner, builder)
 
 
-def _skip_prose(scanner: Scanner) -> bool:
+def _skip_prose(scanner: Scanner, starts_line: bool) -> bool:
     if scanner.take_as_repair(COMMENT, "malformed comment"):
         return True
     scanner.take_as_repair(LIST_MARKER, "list marker")
     if any(scanner.peek(start) for start in (CHAIN_START, SETTING_START, BARE_NODE)):
         return False
-    return bool(scanner.take_as_repair(PROSE_LINE, "line of prose"))
+    return bool(scanner.take_as_repair(PROSE_LINE if starts_line else PROSE_AFTER_SEMICOLON, "line of prose"))
 
 
 def _finish(scanner: Scanner, builder: Builder) -> Graph:

@@ -13,6 +13,7 @@ _END = r"(?=[;\n])"
 _STYLE = rf"(?:[A-Za-z0-9!$%'+.?_/: \t]|#(?!{ENTITY_TAIL})|-(?![->.]))++"
 _STYLES = rf"{_STYLE}(?:,{_STYLE})*+{_END}"
 _STRING = r'"[^"]++"'
+_SETTING_WORD = "(?:style|linkStyle|classDef|class|click)"
 _NOT_A_NODE = rf"(?!{BLANKS}(?:[&\[({{]|:::|@\{{|{LINK_START}))"
 
 STYLE = re.compile(rf"style{_GAP}(?P<node>{STRICT_ID}){_GAP}{_STYLES}")
@@ -23,21 +24,23 @@ OTHER_SETTING = re.compile(
     rf"classDef{_GAP}{STRICT_ID}{_GAP}{_STYLES}"
     rf"|class{_GAP}{STRICT_ID}{_GAP}{STRICT_ID}{_END}"
     rf"|click{_GAP}\S++ (?:(?:href )?{_STRING}(?: {_STRING})?(?: _(?:self|blank|parent|top))?"
-    rf"|(?:call [^(\n]++\([^)\n]*+\)|{STRICT_ID})(?: {_STRING})?){_END}"
+    rf"|(?:call [^(;\n]++\([^()\n]*+\)|{STRICT_ID})(?: {_STRING})?){_END}"
     rf"|direction{_GAP}{DIRECTION}[^;\n]*+"
     r"|acc(?:Title|Descr)\s*+:\s*+.*+|accDescr\s*+\{[^}]*+\}"
 )
-# Fewer than three words, and the line was cut off.
-MALFORMED_SETTING = re.compile(
-    rf"(?:style|linkStyle|classDef|class|click){_NOT_A_NODE}{_GAP}[^\s;]++{_GAP}[^;\n]++"
-)
+CUT_OFF_SETTING = re.compile(rf"{_SETTING_WORD}(?:{_GAP}\w++)?{BLANKS}\n")
+MALFORMED_SETTING = re.compile(rf"{_SETTING_WORD}{_NOT_A_NODE}{_GAP}[^\s;]++{_GAP}[^;\n]++")
 
-SUBGRAPH = re.compile(rf'subgraph(?:{_GAP}(?P<id>(?:{_STRING}|[^\[\](){{}}<>|=@,;"~\n])++)|{_END})')
-LOOSE_SUBGRAPH = re.compile(rf"(?i:subgraph)\b{_NOT_A_NODE}{BLANKS}(?P<id>[^\[;\n]*+)[^;\n]*+")
+SUBGRAPH = re.compile(
+    rf'subgraph(?! direction TB)(?:{_GAP}(?P<id>(?:{_STRING}|[^\[\](){{}}<>|=@,;"~\n])++)|{_END})'
+)
+LOOSE_SUBGRAPH = re.compile(
+    rf"(?i:subgraph)(?=[\s;]){_NOT_A_NODE}{BLANKS}(?P<id>[^\[;\n]*+)(?:\[[^;\n]*\]|{_END})"
+)
 TITLE_OPENER = re.compile(r"\[")
 LINE_END = re.compile(_END)
 END = re.compile(r"(?a:end\b)")
-END_ALONE = re.compile(rf"end\b{_NOT_A_NODE}")
+END_ALONE = re.compile(rf"end(?=[\s;]){_NOT_A_NODE}(?: subgraph)?")
 
 
 def read_setting(scanner: Scanner, builder: Builder) -> bool:
@@ -51,6 +54,8 @@ def read_setting(scanner: Scanner, builder: Builder) -> bool:
         if link_style["edges"] and max(map(int, link_style["edges"].split(","))) >= len(builder.edges):
             scanner.forgive("malformed style")
         return True
+    if scanner.peek(CUT_OFF_SETTING):
+        scanner.fail("an unfinished style or click statement")
     return bool(scanner.take(OTHER_SETTING) or scanner.take_as_repair(MALFORMED_SETTING, "malformed style"))
 
 
