@@ -23,6 +23,9 @@ TABLE = r"""
 1 2 != 12
 1 2 != 3
 # units
+5 \text{ N} == 5 \text{ newtons}
+5 \text{ N} != 5 \text{ J}
+5\,\mu\text{m} == 5
 5 cm == 5
 5cm == 5 \text{ centimeters}
 12 \text{ square feet} == 12 \text{ ft}^2
@@ -58,6 +61,8 @@ TABLE = r"""
 3 \text{ hours } 20 \text{ minutes} != 3
 52_9 != 52_8
 # currency
+US\$5 == 5
+50¢ == \$0.50
 $42 == 42
 \$ 3.50 == 3.5
 \$-15 == -15
@@ -111,6 +116,12 @@ $42 == 42
 \frac{1}{0} != 0
 1:2:3 != 1:3:2
 # expressions
+2(3) == 6
+2(3) != 5
+(2)(3) == 6
+\log_2(8) == 3
+\sin 30^\circ == 1/2
+\text{The answer is } 5 == 5
 x^2+2x+1 == (x+1)^2
 2^{10} == 1024
 \sqrt[3]{27} == 3
@@ -166,6 +177,9 @@ x > 6 != [6,\infty)
 1, 2 != [1,2]
 x < 2 != (-\infty, 2) \cup (3, \infty)
 # sets
+1, 1, 2 != 1, 2, 2
+\text{Alice and Bob} == Bob, Alice
+\{x \mid x > 3\} == (3,\infty)
 9, 2 == 2, 9
 x = 2 \text{ or } x = 9 == 2,9
 2 \text{ and } 9 == \{9, 2\}

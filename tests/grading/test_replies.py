@@ -7,6 +7,10 @@ from thinkshape.core.grading import final_answer, grade
 # Each line is: reply => the answer it gives, or "none", or "rivals" and the values it fails to commit to.
 MATH = r"""
 # several_boxes
+The answer is \boxed{12}. Wait, let me recheck: 3*5 = 15. So it is 15. => 15
+The answer is \boxed{12}. Wait, let me check: 12 / 3 = 4. => 12
+I thought \boxed{12}, but that was a slip, and the true count is 15. => 15
+\boxed{12}. Correction: 15 => 15
 First \boxed{3}, then doubling gives \boxed{6}. => 6
 \boxed{31}. Wait, I miscounted: \boxed{30}. => 30
 \boxed{31}, or rather \boxed{30}. => 30
@@ -39,6 +43,8 @@ The answer is \boxed{12 => none
 We have 3 rows of 4, so 12 and then we => none
 The final answer is => none
 # hedging
+The answer is \boxed{3}. Or it could be 4. => rivals 3 4
+The answer is 3. Or maybe 4. => rivals 3 4
 It is \boxed{14} or maybe \boxed{15}. => rivals 14 15
 It could be \boxed{14}, but it might also be \boxed{15}. => rivals 14 15
 \boxed{14} if the ends count, or \boxed{15} if they do not. => rivals 14 15
@@ -62,6 +68,15 @@ Is the answer 14? => none
 It takes \boxed{120} minutes, or 2 hours. => 120
 It is \boxed{14} or \boxed{15}. Checking the ends, the final answer is \boxed{15}. => 15
 # answer_marker
+Thus, Pam pays $10$ dollars more than Susan. => 10
+The angle between the lines is \(90\) degrees. => 90
+The area is \(25\pi\) square meters. => 25\pi
+He got \boxed{56} right. Each correct answer is 5 points. => 56
+The answer is 2xy + 1. => 1+2xy
+The answer is found by adding 3 and 4.¶The total is 7. => 7
+Answer:¶Tom has 3 apples.¶He buys 4.¶So he has 7 apples. => 7
+Answer:¶1. Add 3 and 4.¶2. Double it.¶She has 14. => 14
+The answer is 12.<|im_end|> => 12
 **Final Answer:** 58 => 58
 **Answer**: $58$ => 58
 ### Final Answer¶¶58 => 58
@@ -111,6 +126,11 @@ The answer is unclear. => none
 
 CHOICE = r"""
 # choice_form
+Correct answer - B => B
+The answer is Paris (B). => B
+Therefore, option (B). => B
+\boxed{Answer: B} => B
+答案：（B） => B
 (C) => C
 c => C
 C. => C
@@ -141,6 +161,8 @@ I'd go with (B). => B
 Option C is correct. => C
 So it is D. => D
 # choice_distractor
+The answer is B. Many think the answer is D, but it ignores friction. => B
+I think the answer is D. => D
 The answer is A because a rough floor slows it. => A
 The answer is a gas, so option C is correct. => C
 Answer: A catalyst lowers the barrier, so I pick D. => D
@@ -166,6 +188,7 @@ The answer is X-rays. => none
 A ball falls. => none
 I do not know. => none
 # choice_no_commitment
+Answer: A or C is plausible => rivals A C
 The answer is either A or C. => rivals A C
 The answer is (A) or (C). => rivals A C
 Answer: A, C => rivals A C

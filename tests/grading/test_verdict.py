@@ -56,6 +56,7 @@ def test_text_is_no_reply_if_the_prompt_opened_the_thinking():
 def test_a_reply_that_hit_the_token_cap_must_have_announced_its_answer():
     assert grade("That leaves 7.", 7)
     assert not grade(Completion("That leaves 7.", finish_reason="length"), 7)
+    assert not grade(Completion("The answer is 7", finish_reason="length"), 7)
     assert grade(Completion(r"That leaves \boxed{7}. Also", finish_reason="length"), 7)
 
 

@@ -1,6 +1,7 @@
 """The option letter that a reply commits to."""
 
 import re
+import unicodedata
 
 from thinkshape.core.grading import wording
 from thinkshape.core.grading.boxes import Span, find_boxes
@@ -8,25 +9,26 @@ from thinkshape.core.grading.boxes import Span, find_boxes
 _MARKUP = re.compile(
     r"\\(?:text\w*|math\w*|boxed|rm|bf|left|right|[ ,;!()\[\]])|[*_`${}\"“”]|(?<!\w)'|'(?!\w)"
 )
-_AFTER_A_LETTER = r"because|since|as|is|and|or|but|which|with|for|given|based|seems|here|if|so"
+_AFTER_A_LETTER = r"because|since|as|is|and|or|but|which|with|for|given|based|seems|here|if|so|in"
 # "A" and "I" are words too, and a small letter counts only in brackets or alone.
 _LETTER = rf"""(?:(?i:option|choice|letter)s?\ )?
     (?:[(\[]\ ?([A-Za-z])\ ?[)\]] | (?![AI]\ +(?!(?:{_AFTER_A_LETTER})\b)[a-z])([A-Z])(?![A-Za-z\d'’]|-\w)
      | ([a-z])(?=\)|\.?$|\ or\ ))"""
 _FIRST = re.compile(
-    rf"""[\s:：]*
+    rf"""(?i:(?:the\ )?answer(?:\ is)?)?[\s:]*
     (?:(?:I\ (?:think|believe)\ it(?:\ is|['’]s) | either | clearly | definitely | probably
         | (?:most\ )?likely | therefore | thus | indeed | actually | then),?\ )?
     {_LETTER}""",
     re.VERBOSE,
 )
 _RIVAL = re.compile(
-    rf"""(?: \)?(?:[^,.;:A-Z]|\b[A-Z](?=[a-z])){{0,40}}?[\s,(]+or     # B (Paris) or C
+    rf"""(?: [).]?(?:[^,.;:A-Z]|\b[A-Z](?=[a-z])){{0,40}}?[\s,(]+or     # B (Paris) or C
            | \ ?(?:,\ and|[,/&、或和]|and)                            # B, C
            | ,\ (?:but|though)\ it\ (?:could|might)(?:\ also)?\ be
            | \ (?=[A-Z]\b\W*(?:[A-Z]\b|$)) )                          # A B C
     \ ?(?:(?:maybe|perhaps|possibly)\ )? {_LETTER}
-    (?!\ (?:is|are|was|would|does|fails|has|being|and\ \w\ are)\b)    # not "B, and C is wrong"
+    (?!\ (?!is\ (?:correct|right|plausible|possible))    # not "B, and C is wrong"
+       (?:is|are|was|would|does|fails|has|being|and\ \w\ are)\b)
     """,
     re.VERBOSE,
 )
@@ -37,6 +39,7 @@ _PICK = re.compile(
 _APPROVED = re.compile(
     rf"(?<![A-Za-z]){_LETTER}\)?\ is\ (?:the\ )?(?:only\ )?(?:correct|right|best|answer)\b", re.VERBOSE
 )
+_NAMED = re.compile(r"(?<!\w)\(([A-Z])\)|\b(?i:option|choice) ([A-Z])\b")
 _OPTION_LINE = re.compile(r"^[ *(]{0,4}[A-Z][).:]", re.MULTILINE)
 
 
@@ -46,7 +49,7 @@ def find(reply: str, complete: bool = True) -> str | None:
     for statement in wording.statements(reply):
         if boxes and statement.start < boxes[-1].end:
             break
-        if letters := leading_letters(statement.text):
+        if letters := leading_letters(statement.text) or ([] if boxes else _named_later(statement.text)):
             return _unless_withdrawn(letters, reply, statement)
     if boxes:
         if not leading_letters(boxes[-1].text):
@@ -54,12 +57,12 @@ def find(reply: str, complete: bool = True) -> str | None:
         group = [letter for box in wording.last_group(reply, boxes) for letter in leading_letters(box.text)]
         unboxed = leading_letters(group[-1] + reply[boxes[-1].end :][:30].partition("\n")[0])
         return _unless_withdrawn(group + unboxed, reply, boxes[-1])
-    return _listed(_unannounced(reply)) if complete else None
+    return wording.listed(_unannounced(reply)) if complete else None
 
 
 def leading_letters(text: str) -> list[str]:
     """The letter that the text opens with, and any offered beside it."""
-    text = " ".join(_MARKUP.sub("", text[: wording.WINDOW]).split())
+    text = _plain(text)
     letters = []
     found = _FIRST.match(text)
     if "?" in text[:12]:
@@ -73,7 +76,7 @@ def leading_letters(text: str) -> list[str]:
 def _unannounced(reply: str) -> list[str]:
     closing = wording.last_sentences(reply)
     for sentence in reversed(closing):
-        plain = _MARKUP.sub("", sentence)
+        plain = _plain(sentence)
         if wording.withdraws(plain):
             return []
         if re.search(r"\?|\b(?:[Ii]f|[Ww]hether|[Ee]ither|[Nn]either|[Mm]aybe|[Pp]erhaps)\b", plain):
@@ -87,7 +90,9 @@ def _unannounced(reply: str) -> list[str]:
     # A reply may open or close on the option itself, but a list of the options chooses none.
     lines = reply.strip().splitlines() or [""]
     for line in (lines[-1], lines[0]):
-        plain = _MARKUP.sub("", line[: wording.WINDOW]).strip()
+        plain = re.sub(
+            r"^(?:.*\. )?(?:So|Therefore|Thus|Hence),? (?=(?:option )?\W?[A-Z]\W*$)", "", _plain(line)
+        )
         if re.fullmatch(r"(?i:option )?[(\[]?[A-Za-z][)\]]?\.?", plain):
             return [] if sum(len(other.strip()) == 1 for other in lines) > 1 else leading_letters(plain)
         if _OPTION_LINE.match(plain) and len(_OPTION_LINE.findall(reply)) == 1:
@@ -95,21 +100,26 @@ def _unannounced(reply: str) -> list[str]:
     return []
 
 
+def _named_later(sentence: str) -> list[str]:
+    """The letter in "Paris (B)" or "Paris, option B"."""
+    if re.search(r"\b(?:not|but|unlike|neither)\b|n['’]t|\?", sentence):
+        return []
+    return ["".join(groups) for groups in _NAMED.findall(_plain(sentence))]
+
+
 def _unless_withdrawn(letters: list[str], reply: str, answer: Span) -> str | None:
-    following = reply[answer.end : answer.end + wording.WINDOW]
-    if re.match(r"\W*Or\b", following):
-        letters = letters + leading_letters(re.sub(r"^\W*Or(?: maybe| perhaps)?", "", following))
-    aside = "".join(re.split(r",? but ", answer.text, maxsplit=1)[1:])
-    if wording.withdraws(aside + following) or re.match(r"\W*(?:Actually|Wait|No)\b", following):
-        replacement = _unannounced(following)
-        if replacement or wording.withdraws(aside + following):
-            return _listed(replacement)
-    return _listed(letters)
+    following = wording.after_value(reply, answer)
+    withdrawn = wording.withdraws(following)
+    if withdrawn or re.match(r"\W*(?:Actually|Wait|No)\b", following):
+        letters = _unannounced(following) or ([] if withdrawn else letters)
+    elif rival := re.match(r"\W*Or(?: maybe| perhaps)?", following):
+        letters = letters + leading_letters(following[rival.end() :])
+    return wording.listed(letters)
+
+
+def _plain(text: str) -> str:
+    return " ".join(_MARKUP.sub("", unicodedata.normalize("NFKC", text[: wording.WINDOW])).split())
 
 
 def _letter(found: re.Match[str]) -> str:
     return next(group for group in found.groups() if group).upper()
-
-
-def _listed(letters: list[str]) -> str | None:
-    return ", ".join(dict.fromkeys(letters)) or None

@@ -53,6 +53,8 @@ def _equal_in_any_order(given: Parts, wanted: Parts, symbolic: Symbolic, depth: 
     """One value in two forms is one answer, but a root that the reference repeats must be repeated."""
     if len(given.items) < len(wanted.items) and not wanted.brackets:
         return False
+    if len(given.items) == len(wanted.items) and set(given.items) == set(wanted.items):
+        return bool(wanted.brackets) or sorted(given.items) == sorted(wanted.items)
     matched: set[str] = set()
     for item in dict.fromkeys(given.items):
         matches = {item}.intersection(wanted.items) or {

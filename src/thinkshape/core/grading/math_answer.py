@@ -9,10 +9,15 @@ from thinkshape.core.grading.boxes import Span, find_boxes
 _APPROXIMATE = re.compile(r"approx|about|roughly|≈")
 _NUMBER = r"-?\d+(?:/\d+)?"
 _RIVAL_AFTER = re.compile(
-    rf"[\s$,(\\)]*or (?:maybe |perhaps |possibly )?[$\\(]*({_NUMBER})[$\\)]*"
+    rf"[\s$,.(\\)]*[Oo]r (?:maybe |perhaps |possibly |it (?:could|might) be )?[$\\(]*({_NUMBER})[$\\)]*"
     r"(?:[.,]?\s*$|[.,]\s| if| depending)"
 )
 _RIVAL_BEFORE = re.compile(rf"(?:either|answer is) [$\\(]*({_NUMBER})[$\\),]* or [$\\(]*$")
+_REVISION = re.compile(
+    r"\b(?:(?:it|the (?:true|real|actual|correct) \w+)(?: should be| must be| is|['’]s)(?: actually)?"
+    r"|correction:|I meant?) ((?:(?!\. ).)+)$",
+    re.IGNORECASE,
+)
 
 
 def find(reply: str, complete: bool = True) -> str | None:
@@ -21,16 +26,16 @@ def find(reply: str, complete: bool = True) -> str | None:
     Answers offered side by side come back as one list. An incomplete reply has no closing sentence.
     """
     boxes = _offered_boxes(reply)
+    closing = "".join(wording.last_sentences(reply)[-1:]) if complete else ""
     for statement in wording.statements(reply):
         if boxes and statement.start < boxes[-1].end:
             break
-        value = _correction(statement.text) if boxes else prose.stated_value(statement.text)
+        if not complete and statement.end == len(reply):
+            continue  # Its digits may have been cut short.
+        value = _plain_value(statement.text) if boxes else _stated_value(statement.text, closing)
         if value:
-            return None if _withdrawn(reply, statement) else value
-    if boxes:
-        return _from_boxes(reply, boxes)
-    closing = wording.last_sentences(reply)
-    return prose.concluding_value(closing[-1]) if closing and complete else None
+            return _settled([value], wording.after_value(reply, statement))
+    return _from_boxes(reply, boxes) if boxes else prose.concluding_value(closing)
 
 
 def boxed_parts(reply: str) -> str | None:
@@ -38,11 +43,11 @@ def boxed_parts(reply: str) -> str | None:
     boxes = _offered_boxes(reply)
     if len(boxes) < 2 or any(wording.corrects(reply[a.end : b.start]) for a, b in pairwise(boxes)):
         return None
-    return _listed([box.text for box in boxes])
+    return wording.listed([box.text for box in boxes])
 
 
 def _offered_boxes(reply: str) -> list[Span]:
-    """The boxes, less those that are denied ("not 5") or that only round the one before."""
+    """The boxes, less those that are denied or that only round the one before."""
     offered: list[Span] = []
     for box in find_boxes(reply):
         lead_in = reply[max(box.start - 20, 0) : box.start]
@@ -53,35 +58,33 @@ def _offered_boxes(reply: str) -> list[Span]:
 
 
 def _from_boxes(reply: str, boxes: list[Span]) -> str | None:
-    last = boxes[-1]
-    if not last.text:
+    if not boxes[-1].text:
         return None
-    following = reply[last.end : last.end + wording.WINDOW]
-    if wording.withdraws(following):
-        return _replacement(following)
     group = wording.last_group(reply, boxes)
-    before = _RIVAL_BEFORE.search(reply[max(group[0].start - 60, 0) : group[0].start])
-    rivals = [rival[1] for rival in (before, _RIVAL_AFTER.match(following)) if rival]
-    return _listed([box.text for box in group] + rivals)
+    rival = _RIVAL_BEFORE.search(reply[max(group[0].start - 60, 0) : group[0].start])
+    answers = ([rival[1]] if rival else []) + [box.text for box in group]
+    return _settled(answers, reply[boxes[-1].end : boxes[-1].end + wording.WINDOW])
 
 
-def _correction(sentence: str) -> str | None:
-    """After a box, only a plain value counts: "the answer is 3 more than that" is a remark."""
+def _stated_value(sentence: str, closing: str) -> str | None:
+    """An "Answer:" may only head the working, which then ends on its own conclusion."""
+    heads_working = not prose.leading_value(sentence) and re.match("So|Therefore|Thus|Hence", closing)
+    return (prose.concluding_value(closing) if heads_working else None) or prose.stated_value(sentence)
+
+
+def _plain_value(sentence: str) -> str | None:
+    """Only a plain value replaces an answer: "the answer is 3 more than that" is a remark."""
     remark = re.search(r"\b(?:than|times|digits?|of|if|when)\b", sentence)
     return None if remark else prose.leading_value(sentence)
 
 
-def _replacement(following: str) -> str | None:
-    """The value in "that is wrong, it should be 16"."""
-    found = re.search(r"\b[Ii]t(?: should be| must be| is|['’]s)(?: actually)? (.+)[.!]\s*$", following)
-    return prose.leading_value(found[1]) if found else None
-
-
-def _withdrawn(reply: str, statement: Span) -> bool:
-    after_value = re.split(r",? but |, which ", statement.text, maxsplit=1)[1:]
-    following = "".join(f"which {rest} " for rest in after_value) + reply[statement.end :][: wording.WINDOW]
-    return wording.withdraws(following)
-
-
-def _listed(answers: list[str]) -> str:
-    return ", ".join(dict.fromkeys(answers))
+def _settled(answers: list[str], following: str) -> str | None:
+    """What is left of the answers once the text after them has had its say."""
+    withdrawn = wording.withdraws(following)
+    revision = (
+        _REVISION.search(following.rstrip(". \n")) if withdrawn or wording.corrects(following) else None
+    )
+    if revision and (value := _plain_value(revision[1])):
+        return value
+    rival = _RIVAL_AFTER.match(following)
+    return None if withdrawn else wording.listed(answers + ([rival[1]] if rival else []))

@@ -59,11 +59,23 @@ _REWRITES = [
         (r"\\rbrace", r"\\}"),
         (r"\+ ?\\infty", r"\\infty"),
         (r"\*\*", "^"),
+        (r"^(?:\\text\{)?(?i:(?:the )?(?:final )?answer)(?: is|:) ?(?:\} ?(.*)|(.*)\})$", r"\1\2"),
+        (r"^\\\{ ?[a-z](?: ?\\in ?\\mathbb\{R\})? ?(?:\\mid|[|:]) ?(.*)\\\}$", r"\1"),
+        (r"^(?:\\text\{ ?USD ?\}|USD|US ?\\?\$) ?", r"\\$"),
+        (r"\\pounds ?", "£"),
+        (r"\\euro ?", "€"),
+        (r"¢", r"\\text{ cents}"),
+        (r"(?<=\d) ?\\mu ?\\text\{", r"\\text{ micro"),
+        (r"(?<=\d) ?\\Omega$", r"\\text{ ohms}"),
+        (r"(\\(?:sin|cos|tan|cot|sec|csc)) ?(?:\((\d+)°\)|(\d+)°)", r"\1(\\frac{\2\3\\pi}{180})"),
+        # The parser takes 2(3) for a mixed number, and adds.
+        (r"((?<![_^\d])\d+|\)) ?(?=\((?:\d|\\frac))", r"\1\\cdot"),
         (r"^(?:\\text\{)?(\d+)\^?\{?(?:\\text\{)?(?:st|nd|rd|th)\}*$", r"\1"),
     ]
 ]
 _STYLE = re.compile(r"\\(?:mathbf|mathit|boldsymbol|bm|underline|boxed|fbox) ?\{((?:[^{}]|\{[^{}]*\})*)\}")
 _TEXT = re.compile(r"\\text ?\{((?:[^{}]|\{[^{}]*\})*)\}")
+_STYLED_MATH = re.compile(r"(?<![\^{])(?<![\^{]-)\d|^\W*$|\w(?:,| and) \w")
 
 
 def tidy(text: str) -> str:
@@ -76,9 +88,7 @@ def tidy(text: str) -> str:
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     # Text that holds numbers, or joins values, is only styled mathematics.
-    text = _TEXT.sub(
-        lambda found: found[1] if re.search(r"(?<![\^{])(?<![\^{]-)\d|^\W*$", found[1]) else found[0], text
-    )
+    text = _TEXT.sub(lambda found: found[1] if _STYLED_MATH.search(found[1]) else found[0], text)
     text = re.sub(r"\\text ?\{ ?(and|or) ?\}", r" \1 ", text)
     return " ".join(text.split()).rstrip(". ")
 

@@ -7,7 +7,7 @@ from thinkshape.core.grading.units import KNOWN_WORD
 _MATH = r"\$\$.+?\$\$|\\\(.+?\\\)|\\\[.+?\\\]|(?<!\\)\$(?!\d[\d,.]*,? [a-z]{2})(?:\\.|[^$\\])+\$(?!\d)"
 _PIECE = rf"""{_MATH}
     | \\(?:text|mathrm|begin|end)\w*\{{[^{{}}]*\}} | \\[a-zA-Z]+ | \\.
-    | (?<![a-z])(?:sqrt|pi)\b | (?<=\d)(?:st|nd|rd|th)\b
+    | (?<![a-z])(?:sqrt|pi|sin|cos|tan|log|ln)\b | (?<=\d)(?:st|nd|rd|th|[abcxyz]{{2,3}})\b
     | (?<![a-zA-Z'’])(?![aAI]\ [a-z]{{2}})[a-zA-Z](?![a-zA-Z'’])    # a variable, not "a" or "I"
     | [\d\ .,+\-−–*/^=<>≤≥×÷·()\[\]{{}}|%$€£¥°π√∞±∪²³½¼¾_] | :(?=\d) | !(?=[ )/])"""
 _UNIT = rf"(?<![,.]\ )(?<=[\d\ ])(?:{KNOWN_WORD})\b(?:[ /](?:{KNOWN_WORD}|per|[hs])\b|\^\d|[²³])*"
@@ -15,9 +15,11 @@ _RUN = re.compile(rf"(?:{_PIECE})++(?:{_UNIT})?", re.VERBOSE)
 _JOINER = re.compile(r"[a-z]*\W*(?:or(?: maybe| perhaps| possibly)?|maybe|possibly)\W*|\W*and\W*")
 _OPENING = re.compile(r"\W*(?:(?:either|exactly|just|simply|indeed|actually|therefore|then|thus)\W+)?")
 _COPULA = re.compile(r"\b(?:is|are|was|be|equals|gets?|gives)(?: either)?\W*$")
-_DENIAL = re.compile(r"\b(?:not|cannot|never|between|at (?:least|most)|(?:more|less) than)\b|n['’]t\b|\?")
+_DENIAL = re.compile(
+    r"\b(?:not|cannot|never)\b|n['’]t\b|\?|\b(?:between|at (?:least|most)|(?:more|less) than) \W*\d"
+)
 _MUSING = re.compile(
-    r"\b(?:try|suppose|assume|let|maybe|perhaps|guess|might|next|step|first)\b", re.IGNORECASE
+    r"\b(?:try|suppose|assume|let|maybe|perhaps|guess|might|next|step \d|by \w+ing)\b|^first\b", re.IGNORECASE
 )
 _NO_ANSWER = re.compile(
     r"unclear|unknown|correct|right|wrong|follows|below|above|box|answer|[<\[]", re.IGNORECASE
@@ -35,7 +37,11 @@ def leading_value(sentence: str) -> str | None:
 
 def stated_value(sentence: str) -> str | None:
     """The answer in a sentence that was announced as one. It may be a few words."""
-    if value := leading_value(sentence) or _main_value(sentence):
+    if value := leading_value(sentence):
+        return value
+    if _MUSING.search(sentence):
+        return None
+    if value := _main_value(sentence):
         return value
     words = re.split(r", (?!or\b)| because | since | as | \(", _without_bold(sentence))[0].strip()
     plain = 0 < len(words.split()) <= 4 and not _DENIAL.search(words) and not _NO_ANSWER.search(words)

@@ -60,7 +60,7 @@ _CURRENCY = re.compile(rf"(-?) ?\\?([{''.join(_CURRENCIES)}]) ?(.+)")
 _RATE = re.compile(r" ?(?:\\text\{ ?(?:per |/)[a-z ]+\}|(?:per |/)[a-z]+)$")
 _POWER = r"(?:\^\{?-?\d\}?)?"
 _MARKED = re.compile(rf"(?:(?:\\text ?\{{(?:[^{{}}]|\{{-?\d\}})*\}}|%|°[CF]?){_POWER}(?:[ /]|\\cdot)*)++$")
-_BARE = re.compile(rf"(?<=[\d}}%°])(?: ?(?:[a-zA-Z][a-zA-Z.]*+|[一-鿿]++|[€$]){_POWER}/?)++$")
+_BARE = re.compile(rf"(?:(?<=[\d}}%°])|(?<=\\pi))(?: ?(?:[a-zA-Z][a-zA-Z.]*+|[一-鿿]++|[€$]){_POWER}/?)++$")
 _BASE = re.compile(r"([\dA-F]+)_\{?\(?(\d+)\)?\}?")
 # After a number these change its meaning, so they are no unit.
 _NOT_A_UNIT = re.compile(
@@ -95,7 +95,9 @@ def conversions(unit: str, reference_unit: str) -> list[Fraction]:
         _measure, (unit, reference_unit)
     )
     scale /= wanted_scale
-    if nouns and wanted_nouns and not nouns & wanted_nouns:
+    # A single letter abbreviates, as N does newtons.
+    shared = any(a == b or a == b[0] or a[0] == b for a in nouns for b in wanted_nouns)
+    if nouns and wanted_nouns and not shared:
         return []
     if dimensions and wanted:
         return [scale * size / wanted_size] if dimensions == wanted else []
@@ -109,7 +111,7 @@ def _reads_as_unit(value: str, letters: str) -> bool:
     """Tell "5 m", "5cm" and "5 apples" from the products "5m" and "5 xy"."""
     first = re.split(r"[ /^]", letters.strip().lower().replace(".", ""))[0]
     if read_number(value.rstrip("%°")) is None:
-        return first in _UNITS and len(first) > 1
+        return (first in _UNITS and len(first) > 1) or first in ("square", "cubic", "units")
     if not first.isascii() or first in ("$", "am", "pm", "mph", "kph", "sq"):
         return True
     if first in _UNITS:
@@ -128,7 +130,7 @@ def _measure(unit: str) -> tuple[dict[str, int], Fraction, Fraction, set[str]]:
         if word in ("/", "per"):
             sign = -1
         elif word not in _UNITS:
-            nouns.add(word[0] if word in ("celsius", "fahrenheit") else re.sub("(?:ies|es|s|e|y)$", "", word))
+            nouns.add(re.sub("(?<=..)(?:ies|es|s|e|y)$", "", word))
         elif dimension := _UNITS[word][0]:
             # "$5 dollars" names its unit twice.
             if dimensions[dimension] != power or dimension == "length":

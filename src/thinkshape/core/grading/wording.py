@@ -11,23 +11,26 @@ WINDOW = 400
 MAX_STATEMENTS = 12
 
 _CUE = re.compile(
-    r"""(?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!naive\ )(?<!if\ the\ )(?<!whether\ the\ )
+    r"""(?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!naive\ )
+        (?<!each\ correct\ )(?<!per\ correct\ )(?<!each\ )(?<!of\ correct\ )(?<!from\ correct\ )
+        (?<!if\ the\ )(?<!whether\ the\ )(?<!find\ the\ )(?<![^I]\ think\ the\ )
         \b(?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter))
         (?:\ (?:to|for)\ (?:the|this|your)\ (?:question|problem))?
-        (?:[*_ ]{0,4}(?:[:：=]|(?:is|are|(?:should|must|will)\ be)\b[*_ ]{0,3}:?)|[*_]{0,2}\ {0,2}(?=\n))
-      | <answer> | <boxed> | 答案[是为為]?\ ?[:：]?
+        (?:[*_ ]{0,4}(?:[:：=]|[-–—]\ |(?=\(\w\)\.?$)|(?:is|are|(?:should|must|will)\ be)\b[*_ ]{0,3}:?)
+           | [*_]{0,2}\ {0,2}(?=\n))
+      | ^(?:choice|option): | <answer> | <boxed> | 答案[是为為]?\ ?[:：]?
       | (?<!\#)\#{4}(?=\ {0,3}[-$\\(]{0,3}    # GSM8K's marker, not a Markdown heading
             (?:\d[^\n]{0,20}(?<![a-z]{2}) | [\d,.]{1,20}(?<!\.)\ \w{1,20} | [a-z]\)?)[ \r]{0,3}$)
       | ^(?-i:A):(?=\ ?[-$.]{0,2}\d)""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
-_SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|</(?:answer|boxed)>")
+_SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|<\\?[/|｜]")
 _DISPLAY = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
 
 _WITHDRAWAL = re.compile(
     r"""\b(?:that|this|which|it|(?:that|this|my)\ (?:answer|result|value))
             (?:\ is|\ was|['’]s|\ seems|\ must\ be)\ (?:(?:actually|clearly|also)\ )?
-            (?:wrong|incorrect|an?\ (?:mistake|error)|not\ (?:right|correct))\b
+            (?:wrong|incorrect|an?\ (?:mistake|error|slip)|not\ (?:right|correct))\b
       | \b(?:that|this)\ (?:isn['’]t|can['’]t\ be|cannot\ be)\ (?:right|correct)\b
       | \bI\ (?:was\ wrong|made\ an?\ (?:mistake|error)|retract|withdraw|take\ (?:that|it)\ back)
       | \b(?:scratch|ignore|disregard)\ that\b | \bwait[,.!]{0,3}\ no\b | \bno[,.!]{0,3}\ wait\b
@@ -35,7 +38,7 @@ _WITHDRAWAL = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _CORRECTION = re.compile(
-    r"\b(?:wait|actually|rather|instead|correct\w*|mistake|wrong|sorry|oops|no|final)\b", re.IGNORECASE
+    r"\b(?:wait|actually|rather|instead|correct\w*|mistake|slip|wrong|sorry|oops|no|final)\b", re.IGNORECASE
 )
 _DOUBT = re.compile(
     r"\b(?:or|alternatively|otherwise|maybe|perhaps|possibl[ey]|might|could)\b|或", re.IGNORECASE
@@ -51,6 +54,8 @@ def statements(reply: str) -> Iterator[Span]:
     for cue in reversed(deque(_CUE.finditer(reply), maxlen=MAX_STATEMENTS)):
         rest = reply[cue.end() : cue.end() + WINDOW]
         body = re.sub(r"^(?:[\s:：]|[*_]{2,})+", "", rest)
+        if re.match(r"1\. +[*A-Z]", body) and "\n" in rest[: len(rest) - len(body)]:
+            continue  # A heading over numbered steps.
         end = _SENTENCE_END.search(on_one_line(body))
         sentence = on_one_line(body)[: end.start() if end else None]
         yield Span(cue.start(), cue.end() + len(rest) - len(body) + len(sentence), sentence.strip())
@@ -73,6 +78,16 @@ def withdraws(following: str) -> bool:
     return found is not None and not re.search(
         r"\d|\b(?:[B-HJ-M]|[Oo]ption|[Ii]f|[Uu]nless|[Ss]ome|[Oo]ther)\b", following[: found.start()]
     )
+
+
+def after_value(reply: str, answer: Span) -> str:
+    """The text after an answer, from any "but" or "which" in the answer's own sentence."""
+    aside = re.search(r",? but .*|, which .*", answer.text)
+    return (aside[0] if aside else "") + reply[answer.end : answer.end + WINDOW]
+
+
+def listed(answers: list[str]) -> str | None:
+    return ", ".join(dict.fromkeys(answers)) or None
 
 
 def corrects(gap: str) -> bool:
