@@ -44,4 +44,5 @@ def is_doubtful(terms: list[Term]) -> bool:
     converts = len(measures) > 1 and (
         terms[0].is_fraction or set(terms[0].expression.operators) <= {"+", "-"}
     )
-    return converts or "remainder" in units or any(term.side.doubtful for term in terms)
+    has_remainder = "remainder" in units and "/" in terms[0].expression.operators
+    return converts or has_remainder or any(term.side.doubtful for term in terms)

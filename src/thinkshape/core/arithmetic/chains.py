@@ -12,6 +12,7 @@ _SPOKEN_WITH_BY = {"divided": "/", "multiplied": "*"}
 _CONNECTIVES = frozenset({"and", "are", "because", "but", "is", "or", "since", "so", "then", "was", "were"})
 _HEDGES = frozenset({"about", "approximately", "around", "roughly"})
 _UNKNOWNS = frozenset({"x", "y", "z", "X", "Y", "Z", "pi", "π", "mod", "log", "ln", "sin", "cos", "tan"})
+_MEASURE_LETTERS = "mghklL"
 _STARTS_VALUE = ("number", "(", "frac", "sqrt")
 
 
@@ -39,7 +40,7 @@ def read_chains(text: str) -> Iterator[list[Side]]:
         elif token.kind == "word" and _is_unit(token, side) and words < MAX_UNIT_WORDS:
             words += 1
             side.units.append(token.text.lower())
-            side.doubtful |= len(token.text) == 1
+            side.doubtful |= _may_be_unknown(side.tokens[-1], token)
         elif token.kind in ("word", "stop"):
             if side.tokens or len(chain) > 1:
                 yield chain
@@ -59,6 +60,11 @@ def read_chains(text: str) -> Iterator[list[Side]]:
 
 def _is_unit(word: Token, side: Side) -> bool:
     return side.ends_in_value and word.text not in _CONNECTIVES
+
+
+def _may_be_unknown(value: Token, unit: Token) -> bool:
+    """In `2m + 3` it may be; in `2 m + 3 m` and `2 a day` it is not."""
+    return len(unit.text) == 1 and (value.end == unit.start or unit.text not in _MEASURE_LETTERS + "as")
 
 
 def _spoken_operators(tokens: list[Token]) -> Iterator[Token]:
@@ -96,4 +102,4 @@ def _is_unknown(before: Token, word: Token, after: Token) -> bool:
 def _is_coefficient(before: Token, letter: Token) -> bool:
     """True of `2n`; `2m`, `2g`, `2h`, `2k` and `2L` are more often measures."""
     touches = before.kind == "number" and before.end == letter.start
-    return touches and len(letter.text) == 1 and letter.text not in "mghklL"
+    return touches and len(letter.text) == 1 and letter.text not in _MEASURE_LETTERS

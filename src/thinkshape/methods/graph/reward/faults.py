@@ -19,7 +19,7 @@ COSTS = {
     "work outside the graph": 0.25,
     "ignored number": 0.15,
     "crowded node": 0.1,
-    "detour": 0.05,
+    "detour": 0.03,
     "statement": 0.015,
     "unchecked edge": 0.005,
     "marker": 0.005,
@@ -54,11 +54,25 @@ def find_faults(derivation: Derivation, givens: Givens) -> Counter[str]:
         set[Fraction]().union(*unexplained_numbers(derivation, givens).values())
     )
     if work := derivation.playing(Role.WORK).values():
-        faults["detour"] = len(work) - len({step.value for step in work})
+        faults["detour"] = len(find_detours(derivation, givens))
         # Problems hold distractors, so half of their numbers is enough.
         used = givens.used_by({value for step in work for value in step.inputs})
         faults["ignored number"] = min(MAX_IGNORED_NUMBERS, max(0, math.ceil(len(givens.written) / 2) - used))
     return faults
+
+
+def find_detours(derivation: Derivation, givens: Givens) -> set[str]:
+    """The steps that find what was known: an ancestor's result, a given, or a constant from other constants."""
+    earlier: dict[str, set[Fraction | None]] = {}
+    detours = set()
+    for node, role in derivation.roles.items():
+        step, parents = derivation.steps[node], derivation.links[node].values
+        earlier[node] = {value for p in parents for value in (derivation.steps[p].value, *earlier[p])}
+        is_made_up = step.value in CONSTANTS and not parents and not givens.numbers.issuperset(step.inputs)
+        is_free = node != derivation.conclusion and (step.value in givens.numbers or is_made_up)
+        if role is Role.WORK and (is_free or step.value in earlier[node]):
+            detours.add(node)
+    return detours
 
 
 def _joins_products(calculation: Calculation) -> bool:

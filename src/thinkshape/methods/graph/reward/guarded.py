@@ -8,10 +8,10 @@ from thinkshape.core.arithmetic import read_value
 from thinkshape.core.mermaid import Graph
 from thinkshape.methods.graph.givens import Givens
 from thinkshape.methods.graph.reward.derivation import Derivation, Role, derive
-from thinkshape.methods.graph.reward.faults import COSTS, find_faults, unexplained_numbers
+from thinkshape.methods.graph.reward.faults import COSTS, find_detours, find_faults, unexplained_numbers
 from thinkshape.methods.graph.reward.links import find_links
 from thinkshape.methods.graph.reward.prose import Prose
-from thinkshape.methods.graph.steps import read_steps
+from thinkshape.methods.graph.steps import Step, read_steps
 from thinkshape.methods.graph.topology import parents_of, topological_order, without_markers
 
 CHAIN_MERIT = 0.9
@@ -75,7 +75,9 @@ def _review(derivation: Derivation, givens: Givens, prose: Prose, shared: Counte
     unexplained = unexplained_numbers(derivation, givens)
     computed = {value for step in work.values() for value in step.outputs}
     if work:
-        merit = MERGE_MERIT if any(_merges(derivation, node, givens) for node in work) else CHAIN_MERIT
+        detours = find_detours(derivation, givens)
+        progress = {node: step for node, step in work.items() if node not in detours}
+        merit = MERGE_MERIT if any(_merges(derivation, node, progress) for node in progress) else CHAIN_MERIT
     else:
         merit = _verbal_merit(derivation, givens)
     return Review(
@@ -86,21 +88,23 @@ def _review(derivation: Derivation, givens: Givens, prose: Prose, shared: Counte
     )
 
 
-def _merges(derivation: Derivation, node: str, givens: Givens) -> bool:
-    """Whether it joins two different results, neither of which could have been read off the question."""
-    parents = [parent for parent in derivation.links[node].values if derivation.roles[parent] is Role.WORK]
-    joined = {derivation.steps[parent].value for parent in parents} - givens.numbers - {0, 1}
-    earlier = {step.value for other, step in derivation.playing(Role.WORK).items() if other != node}
-    return len(joined) >= 2 and derivation.steps[node].value not in earlier
+def _merges(derivation: Derivation, node: str, progress: dict[str, Step]) -> bool:
+    """Whether it joins two different results that both had to be found."""
+    joined = {progress[parent].value for parent in derivation.links[node].values if parent in progress}
+    return len(joined - {0, 1}) >= 2
 
 
 def _verbal_merit(derivation: Derivation, givens: Givens) -> float:
     """Words cannot be checked, so they earn less, and only for what they add to the question."""
     statements = derivation.playing(Role.STATEMENT)
-    if not statements.keys() - {derivation.conclusion}:
+    if not statements.keys() - {derivation.conclusion} or any(s.is_false for s in derivation.steps.values()):
         return 0.0
     new_words = frozenset[str]().union(*(step.words for step in statements.values())) - givens.words
     algebra = sum(bool(step.variables) for step in statements.values())
     substance = min(1, (1 + len(new_words) + 2 * algebra) / ENOUGH_NEW_WORDS)
-    only_asserts_a_number = derivation.steps[derivation.conclusion].numbers and not algebra
-    return VERBAL_MERIT * substance * (0.5 if only_asserts_a_number else 1)
+    if algebra or not derivation.steps[derivation.conclusion].numbers:
+        return VERBAL_MERIT * substance
+    # A number that is only asserted earns half, and words cannot make up for arithmetic that earned nothing.
+    return (
+        0.0 if any(step.calculations for step in derivation.steps.values()) else VERBAL_MERIT * substance / 2
+    )

@@ -2,7 +2,16 @@
 
 import re
 
-from thinkshape.methods.graph.teacher.phrases import LINKS, MAX_WORDS, essential, shorten, tidy, words_of
+from thinkshape.methods.graph.teacher.phrases import (
+    COMMON_WORDS,
+    LINKS,
+    MAX_WORDS,
+    PRONOUNS,
+    essential,
+    shorten,
+    tidy,
+    words_of,
+)
 from thinkshape.methods.graph.words import content_words
 
 MAX_LEAD_IN_WORDS = 8
@@ -16,7 +25,8 @@ _END_OF_PHRASE = re.compile(
     r"[;:(!?=]|[.,](?!\d)|\b(?:so|then|because|since|but|which|while|if)\b|\band \S*\d"
 )
 _INSTRUCTION = re.compile(
-    r"\W*(?:\w+,? ){0,3}(?:find|calculate|determine|figure|add|subtract|multiply|divide|convert)\b", re.I
+    r"\W*(?:\w+,? ){0,3}(?:find|calculate|determine|figure|add|subtract|multiply|divide|deduct|convert)\b",
+    re.I,
 )
 _GOAL = re.compile(
     r".*\b(?:find|finding|calculate|calculating|determine|compute|get|figure|express|add up|convert)\b"
@@ -36,16 +46,24 @@ _SETTINGS = frozenset({"on", "for", "in", "from", "at", "after", "during", "befo
 
 def describe(before: str, after: str, question: str) -> str:
     """`before` and `after` are the text on either side of the calculation, or of the number it finds."""
-    return tidy(_lead_in(before) or _definition(before) or _account(before, after) or ["result"], question)
+    words = _goal(before, after) or _lead_in(before) or _definition(before) or _account(before, after)
+    return tidy(words, question) if words else ""
+
+
+def _goal(before: str, after: str) -> list[str]:
+    """From "Then add them to find the total cost:". An order with no goal leaves only what is counted."""
+    if not _INSTRUCTION.match(before):
+        return []
+    order = re.split(r"[:,]|\bwhich\b", before)
+    goal = next(filter(None, map(_GOAL.fullmatch, reversed(order))), None)
+    return shorten(essential(words_of(goal[1]))) if goal else _account("", after)
 
 
 def _lead_in(before: str) -> list[str]:
-    """From "Apples in the boxes:" and "Then add them to find the total cost:"."""
+    """From "Apples in the boxes:"."""
     lead, colon, rest = before.rpartition(":")
     if not colon or len(words_of(rest)) > 1:
         return []
-    if _INSTRUCTION.match(lead) and (goal := _GOAL.fullmatch(lead)):
-        return shorten(essential(words_of(goal[1])), MAX_WORDS)
     words = words_of(lead)
     if len(words) <= MAX_LEAD_IN_WORDS and not _DEFINITION.fullmatch(lead):
         return words
@@ -56,7 +74,7 @@ def _definition(before: str) -> list[str]:
     """From "So the cost of the trip is"."""
     match = _DEFINITION.fullmatch(_CLAUSE_BREAK.split(before.rstrip(": $"))[-1])
     words = words_of(match[1]) if match else []
-    return [] if "there" in words else shorten(essential(words), MAX_WORDS)
+    return [] if "there" in words else shorten(essential(words))
 
 
 def _account(before: str, after: str) -> list[str]:
@@ -96,7 +114,9 @@ def _action(clause: list[str], counted: list[str]) -> list[str]:
     """Who does what, such as "Ann sold"."""
     if counted and any(word[0].isdigit() or word in counted for word in clause):
         return []  # The clause retells the givens.
-    if len(clause) == 1 and clause[0].lower() in ("he", "she", "they", "it", "we", "you"):
+    if not clause or clause[0].lower() == "we":
         return []
     words = shorten(clause, 4 if counted else MAX_WORDS)
-    return [words[0].lower(), *words[1:]] if words and not content_words(words[0]) else words
+    if words and words[-1].lower() in PRONOUNS:
+        words = words[:-1]
+    return [words[0].lower(), *words[1:]] if words and words[0].lower() in COMMON_WORDS else words

@@ -15,6 +15,7 @@ from thinkshape.methods.graph.teacher.wiring import Node
 MAX_CONTEXT = 300  # characters on either side of a calculation
 
 _NUMBER = re.compile(r"(?<![\w.,/])\d{1,3}(?:,?\d{3}){0,9}(?:\.\d{1,9})?(?![\d/])")
+_OUTCOMES = {"+": "sum", "-": "difference", "*": "product", "/": "quotient"}
 _REASON = re.compile(r"\b(?:because|since)\W*$")
 
 
@@ -40,7 +41,8 @@ def _calculating_steps(sentence: Sentence, question: str) -> Iterator[Step]:
     ends = [*(found.start for found in calculations[1:]), len(text)]
     for start, calculation, end in zip(starts, calculations, ends, strict=False):
         before, after = _context(text[start : calculation.start], text[calculation.end : end], calculation)
-        yield _labelled(describe(before[-MAX_CONTEXT:], after[:MAX_CONTEXT], question), calculation.text)
+        name = describe(before[-MAX_CONTEXT:], after[:MAX_CONTEXT], question)
+        yield _labelled(name or _OUTCOMES.get(calculation.expression.operators[-1], ""), calculation.text)
 
 
 def _context(before: str, after: str, calculation: Calculation) -> tuple[str, str]:

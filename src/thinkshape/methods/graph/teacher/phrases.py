@@ -13,9 +13,10 @@ _DROPPED = """
 a actually also already an are be been being can could did do does finally her his if is it's its just let's
 must now should still that the their there there's these this those was were will would
 """
-_NOT_NAMES = "all half he how it one she they total two we what you"
+PRONOUNS = frozenset({"he", "she", "they", "it", "we", "you"})
 LINKS = frozenset(_LINKS.split())
 _DROPPED_WORDS = frozenset(_DROPPED.split())
+COMMON_WORDS = LINKS | PRONOUNS | _DROPPED_WORDS | {"all", "half", "how", "one", "together", "total", "two"}
 
 _WORD = re.compile(
     r"(?<![\\\w])(?:\d[\d.,/]{0,12}(?<![.,/])(?:%|-?[^\W\d_]+)?|[^\W\d_]+(?:['-][^\W\d_]+)*)",
@@ -66,7 +67,7 @@ def tidy(words: Sequence[str], question: str) -> str:
 
 def _is_name(word: str, question: str) -> bool:
     """A name is a word that the question writes with a capital, and never without."""
-    if word.lower() in LINKS | _DROPPED_WORDS | set(_NOT_NAMES.split()):
+    if word.lower() in COMMON_WORDS:
         return False
     written = {word.removesuffix("'s").removesuffix("s") for word in words_of(question)}
     singular = word.removesuffix("s")

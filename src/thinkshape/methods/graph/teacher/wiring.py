@@ -51,7 +51,8 @@ def wire(nodes: Sequence[Node], givens: Givens) -> list[tuple[int, int]]:
         exact = [source for source in sources if nodes[source].step.value == value]
         if sources and not givens.has(value) and (exact or value not in CONSTANTS):
             source = max(exact or sources, key=lambda source: _affinity(nodes, source, target, value, givens))
-            if value not in CONSTANTS or _shared_words(nodes[source], nodes[target]):
+            is_root = all(edge[1] != target for edge in edges)
+            if value not in CONSTANTS or is_root or _shared_words(nodes[source], nodes[target]):
                 edges.add((source, target))
     return sorted(edges, key=lambda edge: edge[::-1])
 
