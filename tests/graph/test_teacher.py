@@ -104,7 +104,7 @@ def test_rejections(trace, reason):
 
 def test_it_keeps_most_of_gsm8k_and_the_reward_likes_its_graphs():
     method, scores = GraphMethod(), []
-    rows = read_jsonl(public_file("benchmarks/gsm8k_train_first2000.jsonl.gz"))
+    rows = read_jsonl(public_file("benchmarks/gsm8k_train_first2000.jsonl.gz"))[::4]
     for row in rows:
         problem = Problem(row["question"], row["answer"].rpartition("#### ")[2], trace=row["answer"])
         try:

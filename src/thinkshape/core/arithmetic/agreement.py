@@ -41,8 +41,7 @@ def is_doubtful(terms: list[Term]) -> bool:
     """Whether the dropped words could make it true, as in "2 hours + 30 minutes = 150 minutes"."""
     units = [unit for term in terms for unit in term.side.units]
     measures = {match[1] for unit in units if (match := _MEASURES.fullmatch(unit))}
-    converts = len(measures) > 1 and (
-        terms[0].is_fraction or set(terms[0].expression.operators) <= {"+", "-"}
-    )
+    only_adds = set(terms[0].expression.operators) <= {"+", "-"}
+    converts = len(measures) > 1 and (only_adds or terms[0].is_fraction or len(terms) > 2)
     has_remainder = "remainder" in units and "/" in terms[0].expression.operators
     return converts or has_remainder or any(term.side.doubtful for term in terms)

@@ -102,7 +102,7 @@ def _check(terms: list[Term]) -> Calculation | None:
     start, end = terms[0].side.tokens[0].start, terms[-1].side.tokens[-1].end
     if terms[0].is_number and len(terms) == 2:
         # "39 = 24 + 15" is an equation, and "5 pens = 5 * 3" is a name and an expression.
-        is_name = terms[0].side.units and not agree(terms[1], terms[0])
+        is_name = (terms[0].side.units or terms[0].side.doubtful) and not agree(terms[1], terms[0])
         terms = terms[1:] if is_name else terms[::-1]
     first, last = terms[0], terms[-1]
     if first.is_number:

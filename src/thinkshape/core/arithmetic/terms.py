@@ -29,8 +29,9 @@ class Term:
 def read_term(side: Side) -> Term | None:
     tokens = _without_stray_brackets(side.tokens)
     is_dash = len(tokens) > 1 and tokens[0].kind == "-" and tokens[0].end < tokens[1].start
-    # A dash is a bullet, or it follows a word, as in "total - 3 + 4".
-    side = replace(side, tokens=tokens[1:] if is_dash else tokens, doubtful=side.doubtful or is_dash)
+    # A dash may follow a word, as in "total - 3 + 4", and a stray bracket may end "P(5, 3)".
+    is_cut = is_dash or (len(tokens) == 1 and side.tokens[-1].kind == ")")
+    side = replace(side, tokens=tokens[1:] if is_dash else tokens, doubtful=side.doubtful or is_cut)
     expression = parse_expression(side.tokens)
     return Term(expression, side) if expression else None
 

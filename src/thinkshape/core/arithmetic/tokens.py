@@ -26,7 +26,8 @@ _TOKEN = re.compile(
     r"""
     (?P<symbol>\d++(?::\d++)++ | \d++(?:\.\d++){2,} | \d++!(?=\s?[-+*/=)×\\]) | [<>!]=
       | \d{1,3},\d{4,}+ | 0\d\d\d(?!\d) | (?<=\d)\([^\W\d_]{2}[^\d()=\n]{0,40}\))
-  | (?P<mixed>\d{1,9}\ (?:and\ (?=1/[2-8]\b|2/3\b|3/4\b))?[1-9]\d?/[1-9]\d?(?![\d.]?\d) | \d{0,9}[¼½¾⅓⅔⅛])
+  | (?P<mixed>\d{1,9}\ (?:and\ (?=1/[2-8]\b|2/3\b|3/4\b))?[1-9]\d?/[1-9]\d?(?![\d.]?\d) | \d{0,9}[¼½¾⅓⅔⅛]
+      | \d{1,9}\ ?\\[dt]?frac\{\d{1,9}\}\{[1-9]\d{0,8}\})
   | (?P<number>(?:[1-9]\d{0,2}(?:(?:,|\{,\}|,\\!)\d{3}(?!\d))++|\d++)(?:\.\d++)? | (?<![^\W\d])\.\d++)
     (?P<percent>(?:\.\.\.)?\ ?(?:\\?%|percent\b))?
   | \\(?:text|mathrm|textbf|mbox)\{(?P<unit>[^{}\d=]{0,60})\}(?:\^\{?[23]\}?)?
@@ -93,7 +94,7 @@ def _number(match: re.Match[str]) -> Token:
 
 
 def _mixed_number(match: re.Match[str]) -> Token:
-    whole, _, part = match[0].replace(" and", "").partition(" ")
-    if not part:
-        whole, part = whole[:-1], unicodedata.normalize("NFKC", whole[-1]).replace("⁄", "/")
-    return Token("number", f"{whole} {part}".strip(), *match.span(), int(whole or 0) + Fraction(part))
+    spelt_out = re.sub("[¼½¾⅓⅔⅛]", lambda glyph: " " + unicodedata.normalize("NFKC", glyph[0]), match[0])
+    *whole, top, bottom = re.findall(r"\d+", spelt_out)
+    value = sum(map(int, whole)) + Fraction(int(top), int(bottom))
+    return Token("number", " ".join([*whole, f"{top}/{bottom}"]), *match.span(), value)

@@ -1,5 +1,6 @@
 """What a step may use without deriving it."""
 
+import re
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
@@ -12,6 +13,7 @@ from thinkshape.methods.graph.words import content_words
 CONSTANTS = frozenset(
     map(Fraction, [*range(13), 16, 24, 30, 52, 60, 100, 180, 365, 1000, 3600, "0.01", "0.1", "0.25", "0.5"])
 )
+_OPTION = re.compile(r"(?<!\w)([A-Z])[).:] +(.{1,200}?)(?= +\(?[A-Z][).:] |$)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,12 @@ class Givens:
         """How many of the written numbers are among these values."""
         quoted = {form for value in values for form in (*forms(value), value / 100, abs(1 - value))}
         return len(self.written & quoted)
+
+
+def option_text(question: str, letter: str) -> str | None:
+    """What the question lists after `B)`, `(B)`, `B.` or `B:`."""
+    options = _OPTION.findall(question)
+    return next((text.strip(" .,;") for listed, text in reversed(options) if listed == letter), None)
 
 
 @lru_cache(maxsize=1024)

@@ -115,7 +115,8 @@ class Step:
         if value is None:
             wanted = re.escape(_plain(answer))
             return bool(wanted) and bool(re.search(rf"(?<!\w){wanted}(?!\w)", _plain(self.label)))
-        return bool(forms(abs(value)) & self.outputs)
+        has_its_sign = self.value is None or self.value * value >= 0
+        return has_its_sign and bool(forms(abs(value)) & self.outputs)
 
     def concludes(self, answer: str) -> bool:
         """Stricter than holding the answer: it is the step's own result, sign and all, and not rounded."""

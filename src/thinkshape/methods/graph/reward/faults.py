@@ -62,7 +62,7 @@ def find_faults(derivation: Derivation, givens: Givens) -> Counter[str]:
 
 
 def find_detours(derivation: Derivation, givens: Givens) -> set[str]:
-    """The steps that find what was known: an ancestor's result, a given, or a constant from other constants."""
+    """The steps that find what was known: an ancestor's result, a given, or a made-up constant."""
     earlier: dict[str, set[Fraction | None]] = {}
     detours = set()
     for node, role in derivation.roles.items():

@@ -40,16 +40,18 @@ class Review:
         return self.merit / (1 + sum(COSTS[fault] * count for fault, count in self.faults.items()))
 
 
-def review_graph(graph: Graph, givens: Givens, answer: str, prose: Prose) -> Review:
+def review_graph(graph: Graph, givens: Givens, answers: list[str], prose: Prose) -> Review:
+    """`answers` has the answer given, and then any other way to name it."""
     order = topological_order(graph)
-    longest = max(map(len, [answer, *graph.nodes.values()]))
+    longest = max(map(len, [*answers, *graph.nodes.values()]))
     if not order or len(order) > MAX_NODES or len(graph.edges) > MAX_EDGES or longest > MAX_LABEL_CHARACTERS:
         return Review()
     bare = without_markers(graph)
     unordered = read_steps(bare)
     steps = {node: unordered[node] for node in order if node in unordered}
-    conclusions = [node for node, step in steps.items() if step.holds_answer(answer)][-MAX_CONCLUSIONS:]
-    links = find_links(steps, parents_of(bare), set(conclusions) if read_value(answer) is None else set())
+    conclusions = [node for node, step in steps.items() if any(map(step.holds_answer, answers))]
+    conclusions = conclusions[-MAX_CONCLUSIONS:]
+    links = find_links(steps, parents_of(bare), set(conclusions) if read_value(answers[0]) is None else set())
     shared = _marker_faults(graph, bare)
     shared["needless edge"] += len(bare.edges) - sum(len(link.used) for link in links.values())
     reviews = [_review(derive(steps, links, node, givens), givens, prose, shared) for node in conclusions]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from thinkshape.core import thinking
 from thinkshape.core.mermaid import FoundGraph, Graph, GraphError, find_graph, parse_graph
 from thinkshape.core.types import Completion, Problem
-from thinkshape.methods.graph.givens import read_givens
+from thinkshape.methods.graph.givens import option_text, read_givens
 from thinkshape.methods.graph.reward.guarded import Review, review_graph
 from thinkshape.methods.graph.reward.paper import paper_graph_score
 from thinkshape.methods.graph.reward.prose import Prose
@@ -65,4 +65,6 @@ def guarded_review(problem: Problem, attempt: Attempt) -> Review:
     if not (attempt.found and attempt.graph and attempt.answer):
         return Review()
     prose = Prose.around(attempt.found, attempt.graph, attempt.parts.reply or "")
-    return review_graph(attempt.graph, read_givens(problem.question), attempt.answer, prose)
+    option = option_text(problem.question, attempt.answer) if problem.kind == "choice" else None
+    answers = [attempt.answer, option] if option else [attempt.answer]
+    return review_graph(attempt.graph, read_givens(problem.question), answers, prose)

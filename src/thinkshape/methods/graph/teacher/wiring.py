@@ -43,7 +43,7 @@ def wire(nodes: Sequence[Node], givens: Givens) -> list[tuple[int, int]]:
     # Late steps have the fewest to choose from, and go first.
     for source in reversed(range(len(nodes))):
         if uses := [slot for slot in slots if _supplies(nodes, source, *slot)]:
-            slot = max(uses, key=lambda use: _affinity(nodes, source, *use, givens))
+            slot = max(uses, key=lambda use: _affinity(nodes, source, use[0], use[1], givens))
             slots.remove(slot)
             edges.add((source, slot[0]))
     for target, value in slots:
