@@ -1,4 +1,45 @@
+import pytest
+import tiny
 from hypothesis import settings
+
+import thinkshape as ts
+from thinkshape.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return tiny.build_model(tmp_path_factory.mktemp("tiny"))
+
+
+@pytest.fixture(scope="session")
+def trained_run(tiny_model, tmp_path_factory):
+    """A finished run whose model writes graphs: full SFT, then GRPO with LoRA."""
+    overrides = {
+        "data.train.limit": 1200,
+        "data.test.limit": 12,
+        "sft.batch_size": 8,
+        "sft.micro_batch_size": 8,
+        "sft.learning_rate": 1e-2,
+        "grpo.lora": True,
+        "grpo.learning_rate": 1e-3,
+        "grpo.max_tokens": 100,
+        "evaluate.max_tokens": 100,
+    }
+    return ts.run(tiny.recipe(tiny_model), tmp_path_factory.mktemp("run"), overrides=overrides)
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs a command in an empty folder, and gives its exit status, stdout and stderr."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return (stop.value.code, *capsys.readouterr())
+
+    return run

@@ -1,5 +1,8 @@
 """The failures that are part of the interface."""
 
+import difflib
+from collections.abc import Iterable
+
 
 class UserError(ValueError):
     """A mistake in the user's input. The message names the file, row or key, and the cure."""
@@ -15,3 +18,11 @@ class Rejected(Exception):
         super().__init__(f"{reason}: {detail}" if detail else reason)
         self.reason = reason
         self.detail = detail
+
+
+def did_you_mean(typed: str, known: Iterable[str]) -> str:
+    """A sentence to add to a message: the nearest name, or else all of them."""
+    names = [name for name in known if not name.startswith("_")]
+    if guesses := difflib.get_close_matches(typed, names, n=1):
+        return f" Did you mean `{guesses[0]}`?"
+    return f" Use one of: {', '.join(names)}." if 0 < len(names) <= 20 else ""

@@ -1,6 +1,6 @@
 """The values and protocols that every layer shares."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
@@ -102,7 +102,3 @@ class Method(Protocol):
         ...
 
     def score(self, problem: Problem, completion: str | Completion) -> Score: ...
-
-
-# Called with what is being done, the amount done so far, and the amount in all.
-Progress = Callable[[str, int, int], None]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,13 @@ from thinkshape.core.errors import UserError
 from thinkshape.core.types import Problem
 from thinkshape.data.cells import Cells
 from thinkshape.data.files import EXTENSIONS, expand_home, read_rows
+from thinkshape.data.generator import generate_problems
 from thinkshape.data.hub import read_dataset
 from thinkshape.data.records import Record, check_kind, model_text, read_record, usual_kind
 from thinkshape.data.roles import checked_columns
 from thinkshape.data.rows import Row
 
 GENERATED = "generated"
-GENERATED_SPLITS = ("train", "validation", "test")
 GENERATED_COUNT = 1000
 HUB_ID = re.compile(r"\w[\w.-]*/[\w.-]+", re.ASCII)
 FILE_ENDINGS = (*EXTENSIONS, ".gz", ".txt", ".xls", ".xlsx", ".zip")
@@ -32,10 +31,12 @@ def load_problems(
     columns: Mapping[str, str] | None = None,
     kind: str | None = None,
     limit: int | None = None,
+    seed: int | None = None,
 ) -> list[Problem]:
     """Read problems from a file, a hub data set or a folder laid out like one, or from "generated".
 
     `columns` maps a role, such as "question", to a column's name. `limit` takes the first rows.
+    `seed` chooses among generated problems.
     Input that cannot be read in full raises UserError.
     """
     check_kind(kind)
@@ -45,9 +46,11 @@ def load_problems(
     if source == GENERATED:
         if config is not None or columns:
             raise UserError("Generated problems have no config or columns. Leave them out.")
-        return [
-            replace(problem, kind=kind or problem.kind) for problem in _generated(split or "train", limit)
-        ]
+        if kind not in (None, "math"):
+            raise UserError(f"Generated problems are of kind math, not {kind}. Leave the kind out.")
+        return generate_problems(split or "train", limit or GENERATED_COUNT, seed or 0)
+    if seed is not None:
+        raise UserError(f"Only generated problems have a seed. Leave it out for {source}.")
     records = []
     questions: dict[str, str] = {}
     for number, row in enumerate(islice(_rows(source, split, config, columns), limit), 1):
@@ -63,14 +66,11 @@ def load_problems(
     return [record.problem(kind or record.kind or usual) for record in records]
 
 
-def _generated(split: Any, limit: int | None) -> list[Problem]:
-    from thinkshape.data.generator import generate_problems
-
-    if split not in GENERATED_SPLITS:
-        raise UserError(
-            f"Generated problems have no split {split!r}. Use one of: {', '.join(GENERATED_SPLITS)}."
-        )
-    return generate_problems(split, limit or GENERATED_COUNT)
+def problem_from_row(
+    row: dict[str, Any], place: str, columns: Mapping[str, str] | None, kind: str | None
+) -> Problem:
+    record = _complete_record(Cells(Row(place, row), checked_columns(columns)), 1)
+    return record.problem(kind or record.kind or usual_kind([record]))
 
 
 def _rows(

@@ -62,7 +62,10 @@ def read_record(cells: Cells, number: int, spare_trace: str | None = None) -> Re
         question, answer = with_options(question, answer, options, cells)
         kind = "choice"
     row_id = cells.text("id").strip() or str(number)
-    return Record(row_id, question, answer, kind, trace, {**system, **cells.others()})
+    others = cells.others()
+    # Rows that we wrote keep their other columns under `meta`.
+    nested = others.pop("meta") if isinstance(others.get("meta"), dict) else {}
+    return Record(row_id, question, answer, kind, trace, {**system, **nested, **others})
 
 
 def model_text(cells: Cells) -> str | None:

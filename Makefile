@@ -1,0 +1,40 @@
+PYTHON ?= python3
+GSM8K ?= ../shared/data/benchmarks
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+MERMAID := tests/mermaid/real
+
+.PHONY: demo gsm8k-small test lint install lock
+
+demo: $(INSTALLED)
+	$(BIN)/thinkshape run quickstart
+
+# The gsm8k-small recipe on local copies of the data.
+gsm8k-small: $(INSTALLED)
+	$(BIN)/thinkshape run gsm8k-small \
+		--set data.train=$(GSM8K)/gsm8k_train_first2000.jsonl.gz \
+		--set "data.test={source: $(GSM8K)/gsm8k_test.jsonl, limit: 200}"
+
+test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json
+	$(BIN)/pytest
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.lock --editable ".[train,dev]"
+	touch $@
+
+# Real Mermaid checks our reader and writer. Without Node, those tests skip.
+$(MERMAID)/node_modules/.package-lock.json: $(MERMAID)/package-lock.json
+	if command -v npm >/dev/null; then npm ci --silent --prefix $(MERMAID); fi
+
+# Record the versions in .venv. torch loses its build tag, so that each machine takes its own build.
+lock:
+	$(BIN)/pip freeze --exclude-editable | grep -viE '^(nvidia-|cuda-|triton)' | sed -E 's/\+.*//' > requirements.lock

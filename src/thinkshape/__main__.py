@@ -1,0 +1,3 @@
+from thinkshape.cli.main import main
+
+main()

@@ -1,0 +1,91 @@
+"""Messages to tokens and back, for any chat template.
+
+The template renders the prompt only. Some templates delete the thinking from an assistant's turn, so a
+training target is tokenised as it stands and given the template's end-of-turn token.
+"""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import Any
+
+from jinja2 import TemplateError
+
+from thinkshape.core import thinking
+from thinkshape.core.types import Message
+
+_QUESTION: Message = {"role": "user", "content": "probe-question"}
+_SYSTEM: Message = {"role": "system", "content": "probe-system"}
+_REPLY: Message = {"role": "assistant", "content": "probe-reply"}
+
+
+class Chat:
+    def __init__(self, tokenizer: Any) -> None:
+        self.tokenizer = tokenizer
+        self.template_options: dict[str, bool] = {}
+        if self._turn_opening().rstrip().endswith(thinking.CLOSE):
+            # This template switches thinking off unless asked; templates differ on the option's name.
+            self.template_options = {"enable_thinking": True, "thinking": True}
+        self._opening = self._turn_opening()
+        self._has_system_role = self._accepts_system_role()
+        self.end_of_turn = self._find_end_of_turn()
+
+    def accepted(self, messages: Sequence[Message]) -> list[Message]:
+        """The messages in a form that the template takes."""
+        if self._has_system_role or messages[0]["role"] != "system":
+            return list(messages)
+        system, first, *rest = messages
+        return [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
+
+    def render(self, messages: Sequence[Message], prefix: str = "") -> str:
+        return self._apply(self.accepted(messages)) + self._after_opening(prefix)
+
+    def prompt_ids(self, messages: Sequence[Message], prefix: str = "") -> list[int]:
+        return self._encode(self.render(messages, prefix))
+
+    def target_ids(self, completion: str) -> list[int]:
+        return [*self._encode(self._after_opening(completion)), self.end_of_turn]
+
+    def thinking_open(self, prefix: str = "") -> bool:
+        return thinking.ends_inside_thinking(self._opening + prefix)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        # The think tags are special tokens for some models, so special tokens stay.
+        return str(self.tokenizer.decode(ids, skip_special_tokens=False))
+
+    def tokens_in_first(self, characters: int, ids: Sequence[int]) -> int:
+        return bisect_left(range(len(ids)), characters, key=lambda count: len(self.decode(ids[:count])))
+
+    def _after_opening(self, text: str) -> str:
+        """The text without its opening tag, where the template has written one already."""
+        if self.thinking_open() and text.lstrip().startswith(thinking.OPEN):
+            rest = text.lstrip().removeprefix(thinking.OPEN)
+            return rest.lstrip() if self._opening[-1].isspace() else rest
+        return text
+
+    def _encode(self, text: str) -> list[int]:
+        text = text.encode(
+            errors="replace"
+        ).decode()  # Half an emoji, as JSON allows, would stop a tokenizer.
+        return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
+
+    def _apply(self, messages: Sequence[Message], add_generation_prompt: bool = True) -> str:
+        return str(
+            self.tokenizer.apply_chat_template(
+                messages, tokenize=False, add_generation_prompt=add_generation_prompt, **self.template_options
+            )
+        )
+
+    def _turn_opening(self) -> str:
+        return self._apply([_QUESTION]).rpartition(_QUESTION["content"])[2]
+
+    def _accepts_system_role(self) -> bool:
+        try:
+            return _SYSTEM["content"] in self._apply([_SYSTEM, _QUESTION])
+        except TemplateError:
+            return False
+
+    def _find_end_of_turn(self) -> int:
+        conversation = self._apply([_QUESTION, _REPLY], add_generation_prompt=False)
+        closing = self._encode(conversation.rpartition(_REPLY["content"])[2])
+        markers = {token for text, token in self.tokenizer.get_added_vocab().items() if text.strip()}
+        return int(next((token for token in closing if token in markers), self.tokenizer.eos_token_id))

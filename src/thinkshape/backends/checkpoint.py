@@ -1,0 +1,96 @@
+"""A model on the hub or in a folder: found and checked at once, its weights loaded only on demand."""
+
+import hashlib
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import transformers
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+from transformers.utils.hub import cached_file
+
+from thinkshape.backends.chat import Chat
+from thinkshape.backends.hardware import resolve_precision
+from thinkshape.core.errors import UserError
+
+MODEL_FILE_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".py")
+
+
+class Checkpoint:
+    def __init__(self, name: str | Path, precision: str = "auto", trust_remote_code: bool = False) -> None:
+        self.name = str(name)
+        self.precision = resolve_precision(precision)
+        self.trust_remote_code = trust_remote_code
+        transformers.logging.disable_progress_bar()
+        try:
+            self._config = AutoConfig.from_pretrained(self.name, trust_remote_code=trust_remote_code)
+            tokenizer = AutoTokenizer.from_pretrained(self.name, trust_remote_code=trust_remote_code)
+        except (OSError, ValueError) as error:
+            raise self._unloadable(error) from error
+        if not tokenizer.chat_template:
+            raise UserError(f"The model {self.name!r} has no chat template. Use an instruction-tuned model.")
+        self.chat = Chat(tokenizer)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the model does: its commit on the hub, or a hash of the files in its folder."""
+        if not Path(self.name).is_dir():
+            return f"{self.name}@{Path(str(cached_file(self.name, 'config.json'))).parent.name}"
+        digest = hashlib.sha256()
+        for file in sorted(Path(self.name).iterdir()):
+            if file.suffix in MODEL_FILE_SUFFIXES:
+                with file.open("rb") as contents:
+                    digest.update(hashlib.file_digest(contents, "sha256").digest())
+        return digest.hexdigest()
+
+    @property
+    def context_length(self) -> int | None:
+        return getattr(self._config.get_text_config(), "max_position_embeddings", None)
+
+    def check_fits(self, tokens: int, what: str, cure: str) -> None:
+        if self.context_length and tokens > self.context_length:
+            raise UserError(
+                f"{what} needs {tokens:,} tokens, but the model reads at most {self.context_length:,}. {cure}"
+            )
+
+    def read_json(self, filename: str) -> Any:
+        """A file that is stored with the model, or None."""
+        try:
+            path = cached_file(self.name, filename)
+        except OSError:
+            return None
+        return json.loads(Path(path).read_text(encoding="utf-8")) if path else None
+
+    def load(self, dtype: str | None = None) -> Any:
+        try:
+            model = AutoModelForCausalLM.from_pretrained(
+                self.name, dtype=dtype or self.precision, trust_remote_code=self.trust_remote_code
+            )
+        except (OSError, ValueError) as error:
+            raise self._unloadable(error) from error
+        model.generation_config = self._plain_generation(model.generation_config)
+        return model
+
+    def _plain_generation(self, published: GenerationConfig) -> GenerationConfig:
+        """Keep the stop tokens. A model's own sampling defaults would change what "greedy" means."""
+        declared = published.eos_token_id
+        stops = [self.chat.end_of_turn, *(declared if isinstance(declared, list) else [declared])]
+        padding = self.chat.tokenizer.pad_token_id
+        return GenerationConfig(
+            bos_token_id=published.bos_token_id,
+            eos_token_id=[token for token in dict.fromkeys(stops) if token is not None],
+            pad_token_id=self.chat.end_of_turn if padding is None else padding,
+        )
+
+    def _unloadable(self, error: Exception) -> UserError:
+        if "trust_remote_code" in str(error):
+            return UserError(
+                f"The model {self.name!r} runs code of its own. If you trust it, set "
+                "`trust_remote_code: true` in the recipe, or pass --trust-remote-code."
+            )
+        return UserError(
+            f"Cannot load the model {self.name!r}. Give a hub id (owner/name) or a folder with a saved "
+            "model; for a gated model, run `hf auth login` first. "
+            f"(transformers says: {str(error).strip().splitlines()[0]})"
+        )

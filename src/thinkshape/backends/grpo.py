@@ -1,0 +1,79 @@
+"""GRPO with TRL, set to the papers' objective.
+
+TRL's defaults average over the tokens of the whole batch, leave out the KL term, and reweight it if it is on.
+"""
+
+import copy
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from tokenizers import processors
+from trl.trainer.grpo_config import GRPOConfig
+from trl.trainer.grpo_trainer import GRPOTrainer
+
+from thinkshape.backends.callbacks import StopWithoutSignal
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.training import load_trainable, train_and_save, trl_config
+from thinkshape.core.settings import Grpo
+from thinkshape.core.types import Message
+
+PAPERS_OBJECTIVE = {
+    "loss_type": "grpo",
+    "scale_rewards": "group",
+    "epsilon": 0.2,
+    "use_bias_correction_kl": False,
+    "disable_dropout": True,
+}
+
+
+def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int) -> Any:
+    fixed = {
+        "max_steps": settings.steps,
+        "num_generations": settings.group_size,
+        "beta": settings.beta,
+        "temperature": settings.temperature,
+        "max_completion_length": settings.max_tokens,
+    }
+    return trl_config(
+        GRPOConfig,
+        "grpo",
+        settings,
+        start,
+        folder,
+        seed,
+        sequences_per_step=settings.prompts_per_step * settings.group_size,
+        fixed=fixed,
+        defaults=PAPERS_OBJECTIVE,
+    )
+
+
+def grpo_trainer(
+    start: Checkpoint,
+    conversations: Sequence[Sequence[Message]],
+    reward: Callable[..., Any],
+    settings: Grpo,
+    folder: Path,
+    seed: int,
+) -> Any:
+    """The reward function gets an `index` column: each prompt's place in `conversations`."""
+    rows = [{"prompt": start.chat.render(messages), "index": i} for i, messages in enumerate(conversations)]
+    # The prompts are rendered already, and TRL's call of the tokenizer would add a second start token.
+    tokenizer = copy.deepcopy(start.chat.tokenizer)
+    tokenizer.backend_tokenizer.post_processor = processors.Sequence([])
+    return GRPOTrainer(
+        model=load_trainable(start, settings, seed),
+        reward_funcs=reward,
+        args=grpo_config(settings, start, folder, seed),
+        train_dataset=Dataset.from_list(rows),
+        processing_class=tokenizer,
+    )
+
+
+def train_grpo(trainer: Any, start: Checkpoint, settings: Grpo, folder: Path) -> tuple[int, str | None]:
+    """Returns the number of steps done, and the reason if there was no learning signal."""
+    stopper = StopWithoutSignal(settings.patience)
+    trainer.add_callback(stopper)
+    train_and_save(trainer, "grpo", settings, start, folder)
+    return trainer.state.global_step, stopper.reason

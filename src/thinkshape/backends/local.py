@@ -1,0 +1,89 @@
+"""Generation with local weights.
+
+This is a loop of our own rather than `generate`, because each request has its own cap and seed, and because
+a finished sequence should leave the batch instead of costing time until the longest one ends.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import device
+from thinkshape.core.thinking import thinking_end
+from thinkshape.core.types import Completion, Request
+
+
+class LocalModel:
+    """Generates the requests that it is given as one batch."""
+
+    def __init__(self, checkpoint: Checkpoint, on_finished: Callable[[], object] = lambda: None) -> None:
+        self._chat = checkpoint.chat
+        self._model = checkpoint.load().to(device()).eval()
+        self._stops = set(self._model.generation_config.eos_token_id)
+        self._on_finished = on_finished
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        prompts = [self._chat.prompt_ids(request.messages, request.prefix) for request in requests]
+        written = self._write(requests, prompts) if requests else []
+        return [self._completion(*parts) for parts in zip(requests, prompts, written, strict=True)]
+
+    @torch.inference_mode()
+    def _write(self, requests: Sequence[Request], prompts: list[list[int]]) -> list[list[int]]:
+        tokens = _pad_left(prompts)
+        mask = _pad_left([[1] * len(prompt) for prompt in prompts])
+        generators = [torch.Generator(device()).manual_seed(request.seed) for request in requests]
+        written: list[list[int]] = [[] for _ in requests]
+        active = list(range(len(requests)))
+        cache: Any = None
+        while True:
+            output = self._model(
+                input_ids=tokens,
+                attention_mask=mask,
+                position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+                cache=cache,
+                use_cache=True,
+                logits_to_keep=1,
+            )
+            cache, logits = output.cache, output.logits[:, -1].float()
+            chosen = logits.argmax(-1)
+            for row, index in enumerate(active):
+                if temperature := requests[index].temperature:
+                    chances = (logits[row] / temperature).softmax(-1)
+                    chosen[row] = torch.multinomial(chances, 1, generator=generators[index])[0]
+            going_on = []
+            for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
+                written[index].append(token)
+                if token in self._stops or len(written[index]) >= requests[index].max_tokens:
+                    self._on_finished()
+                else:
+                    going_on.append(row)
+            if not going_on:
+                return written
+            if len(going_on) < len(active):
+                cache.reorder_cache(torch.tensor(going_on, device=device()))
+                active = [active[row] for row in going_on]
+            tokens = chosen[going_on, None]
+            mask = torch.cat([mask[going_on], torch.ones_like(tokens)], dim=1)
+
+    def _completion(self, request: Request, prompt: list[int], written: list[int]) -> Completion:
+        stopped = written[-1] in self._stops
+        ids = written[:-1] if stopped else written
+        text = self._chat.decode(ids)
+        thinking_open = self._chat.thinking_open(request.prefix)
+        return Completion(
+            text,
+            tokens=len(written),
+            thinking_tokens=self._chat.tokens_in_first(thinking_end(text, thinking_open), ids),
+            prompt_tokens=len(prompt),
+            max_tokens=request.max_tokens,
+            finish_reason="stop" if stopped else "length",
+            thinking_open=thinking_open,
+        )
+
+
+def _pad_left(rows: list[list[int]]) -> torch.Tensor:
+    padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left")
+    return padded.to(device())

@@ -1,0 +1,56 @@
+"""Supervised fine-tuning with TRL, on examples that are tokenised here so that none is altered or cut."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from trl.trainer.sft_config import SFTConfig
+from trl.trainer.sft_trainer import SFTTrainer
+
+from thinkshape.backends.chat import Chat
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.training import load_trainable, train_and_save, trl_config
+from thinkshape.core.settings import Sft
+from thinkshape.core.types import Message
+
+NO_LOSS = -100
+
+Example = dict[str, list[int]]
+
+
+def encode_example(chat: Chat, messages: Sequence[Message]) -> Example:
+    """The last message is the target, and the loss falls on it alone."""
+    prompt, target = chat.prompt_ids(messages[:-1]), chat.target_ids(messages[-1]["content"])
+    return {"input_ids": prompt + target, "labels": [NO_LOSS] * len(prompt) + target}
+
+
+def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int) -> Any:
+    fixed = {
+        "num_train_epochs": settings.epochs,
+        "max_length": None,
+        "dataset_kwargs": {"skip_prepare_dataset": True},
+    }
+    return trl_config(
+        SFTConfig,
+        "sft",
+        settings,
+        start,
+        folder,
+        seed,
+        sequences_per_step=settings.batch_size,
+        fixed=fixed,
+        defaults={},
+    )
+
+
+def train_sft(start: Checkpoint, examples: list[Example], settings: Sft, folder: Path, seed: int) -> int:
+    """Returns the number of steps."""
+    trainer = SFTTrainer(
+        model=load_trainable(start, settings, seed),
+        args=sft_config(settings, start, folder, seed),
+        train_dataset=Dataset.from_list(examples),
+        processing_class=start.chat.tokenizer,
+    )
+    train_and_save(trainer, "sft", settings, start, folder)
+    return int(trainer.state.global_step)

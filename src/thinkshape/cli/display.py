@@ -1,0 +1,80 @@
+"""Results on stdout. Text from users and models is shown as it is, never as markup."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from thinkshape.core import thinking
+
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_UNLIMITED_WIDTH = 1000
+
+
+def printable(text: str) -> str:
+    """A terminal would obey control characters, so they are spelt out."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def show(text: str = "", style: str | None = None) -> None:
+    _console().print(printable(text), style=style, soft_wrap=True)
+
+
+def show_json(value: Mapping[str, Any]) -> None:
+    print(json.dumps(value, default=str))
+
+
+def show_table(rows: Sequence[Mapping[str, str]], text_columns: int) -> None:
+    headers = list(dict.fromkeys(header for row in rows for header in row))
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    for place, header in enumerate(headers):
+        table.add_column(header, justify="left" if place < text_columns else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*(printable(row.get(header, "")) for header in headers))
+    _console().print(table)
+
+
+def show_results(results: Sequence[Mapping[str, Any]]) -> None:
+    names = [key for key in ("model", "benchmark") if key in results[0]]
+    show_table([{key: result[key] for key in names} | _measures(result) for result in results], len(names))
+    if any(result["tokens_estimated"] for result in results):
+        show("~ Estimated from the length of the text, where the file has no token counts.")
+    if ungraded := sum(result["ungraded"] for result in results):
+        show(f"{ungraded:,} output(s) have no reference answer, and are left out of accuracy and reward.")
+    if timeouts := sum(result["timeouts"] for result in results):
+        show(f"{timeouts:,} answer check(s) ran out of time, and count as wrong.")
+
+
+def show_completion(text: str, thinking_open: bool) -> None:
+    parts = thinking.split(text, thinking_open)
+    if parts.thinking:
+        show("Thinking", "bold")
+        show(parts.thinking, "cyan")
+    show("Reply", "bold")
+    show("(None: the thinking was cut off.)" if parts.reply is None else parts.reply)
+
+
+def _measures(result: Mapping[str, Any]) -> dict[str, str]:
+    about, graded = "~" if result["tokens_estimated"] else "", result["accuracy"] is not None
+    cells = {
+        "n": f"{result['n']:,}",
+        "accuracy": f"{result['accuracy']:.1%}" if graded else "",
+        "95%\ninterval": "{:.0%}–{:.0%}".format(*result["accuracy_interval"]) if graded else "",
+        "thinking\ntokens": f"{about}{result['thinking_tokens']:,.0f}",
+        "reply\ntokens": f"{about}{result['reply_tokens']:,.0f}",
+        "overflows": f"{result['overflows']:,}",
+    }
+    if "valid_graph" in result.get("metrics", {}):
+        cells["valid\ngraphs"] = f"{result['metrics']['valid_graph']:.0%}"
+    return cells
+
+
+def _console() -> Console:
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = _UNLIMITED_WIDTH
+    return console

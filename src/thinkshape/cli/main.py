@@ -1,0 +1,30 @@
+"""The `thinkshape` program."""
+
+import sys
+
+from typer import Typer
+
+from thinkshape.cli import files, models, recipes
+from thinkshape.cli.display import printable
+from thinkshape.core.errors import UserError
+
+app = Typer(
+    help="Teach a language model how to think, and find out whether it helped.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command("run")(recipes.run)
+app.command("init")(recipes.init)
+app.command("annotate")(files.annotate)
+app.command("eval")(models.evaluate)
+app.command("ask")(models.ask)
+app.command("score")(files.score)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        app(arguments, prog_name="thinkshape")
+    except UserError as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2)

@@ -1,0 +1,80 @@
+"""The commands that use one model: `eval` and `ask`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from thinkshape.cli import display, options
+from thinkshape.core import thinking
+from thinkshape.core.settings import Generation
+from thinkshape.core.types import Problem
+from thinkshape.pipeline.single_model import ModelChoice, ask_model, evaluate_model
+from thinkshape.runs.recipe import Source
+
+ModelName = Annotated[str, Argument(help="A hub id, a model's folder or a run's folder.")]
+DEFAULTS = Generation()
+
+
+def evaluate(
+    model: ModelName,
+    on: Annotated[str, Option(help='The problems: a file, a hub id or "generated".')],
+    out: Annotated[Path | None, Option(help="The file of outputs. By default, one in runs/eval.")] = None,
+    method: options.MethodName = None,
+    reward: options.Reward = None,
+    verifier: options.VerifierName = None,
+    column: options.Columns = None,
+    kind: options.Kind = None,
+    split: options.Split = None,
+    config: options.Config = None,
+    limit: options.Limit = None,
+    max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
+    temperature: options.Temperature = DEFAULTS.temperature,
+    batch_size: Annotated[int, Option(min=1, help="Problems generated at once.")] = DEFAULTS.batch_size,
+    seed: options.Seed = 0,
+    precision: options.Precision = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Evaluate a model, and save every output."""
+    options.check_output(out, on)
+    choice = ModelChoice(
+        model, precision, trust_remote_code, *options.method_and_verifier(method, reward, verifier)
+    )
+    columns = options.assignments(column, "--column")
+    source = Source(source=on, config=config, split=split, limit=limit, kind=kind, columns=columns)
+    settings = Generation(max_tokens=max_tokens, temperature=temperature, batch_size=batch_size)
+    result = evaluate_model(choice, source, settings, seed, out)
+    if as_json:
+        display.show_json(result)
+    else:
+        display.show_results([result])
+        display.show(f"\nThe outputs are in {result['outputs']}")
+
+
+def ask(
+    model: ModelName,
+    question: Annotated[str, Argument(help="The question, in quotes.")],
+    method: options.MethodName = None,
+    kind: options.Kind = None,
+    max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
+    temperature: options.Temperature = DEFAULTS.temperature,
+    seed: options.Seed = 0,
+    precision: options.Precision = "auto",
+    trust_remote_code: options.TrustRemoteCode = False,
+    as_json: options.Json = False,
+) -> None:
+    """Ask one question, and show the thinking and the reply."""
+    choice = ModelChoice(
+        model, precision, trust_remote_code, *options.method_and_verifier(method, None, None)
+    )
+    problem = Problem(question, "", id="1", kind=kind or "math")
+    completion = ask_model(choice, problem, Generation(max_tokens=max_tokens, temperature=temperature), seed)
+    if as_json:
+        parts = thinking.split(completion.text, completion.thinking_open)
+        display.show_json(asdict(completion) | {"thinking": parts.thinking, "reply": parts.reply})
+        return
+    display.show_completion(completion.text, completion.thinking_open)
+    if completion.finish_reason == "length":
+        display.show(f"\nCut off at {max_tokens:,} tokens. Raise --max-tokens to see the rest.")

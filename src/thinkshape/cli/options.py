@@ -1,0 +1,60 @@
+"""Options that several commands share, and their conversion from text."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.types import Method, Verifier
+from thinkshape.methods.registry import make_method, make_verifier
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+MethodName = Annotated[str | None, Option("--method", help="graph, plain, or your_file.py:YourClass.")]
+Reward = Annotated[str | None, Option(help="The method's reward: guarded (the default) or paper.")]
+VerifierName = Annotated[str | None, Option("--verifier", help="Grade with your_file.py:YourClass.")]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="ROLE=NAME", help="Name a column, as in answer=gold. Repeatable."),
+]
+Kind = Annotated[Literal["math", "choice"] | None, Option(help="The kind of every problem.")]
+Split = Annotated[str | None, Option(help="The split of a data set.")]
+Config = Annotated[str | None, Option(help="The configuration of a hub data set.")]
+Limit = Annotated[int | None, Option(min=1, help="Take the first problems only.")]
+MaxTokens = Annotated[int, Option(min=1, help="The cap on each completion.")]
+Temperature = Annotated[float, Option(min=0, max=100, help="0 is greedy.")]
+Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed for sampling.")]
+Precision = Annotated[
+    Literal["auto", "float32", "bfloat16"], Option(help="auto is bfloat16 on CUDA, and float32 on a CPU.")
+]
+TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")]
+
+
+def assignments(pairs: list[str] | None, flag: str) -> dict[str, str]:
+    values = {}
+    for pair in pairs or []:
+        key, equals, value = pair.partition("=")
+        if not equals or not key.strip():
+            raise UserError(f"{flag} {pair!r} is not an assignment. Write it as {flag} key=value.")
+        values[key.strip()] = value
+    return values
+
+
+def method_and_verifier(
+    method: str | None, reward: str | None, verifier: str | None
+) -> tuple[Method | None, Verifier | None]:
+    if reward and not method:
+        raise UserError("--reward belongs to a method. Add --method graph or --method plain.")
+    checker = make_verifier(verifier, {})
+    return make_method(method, {"reward": reward} if reward else {}, checker) if method else None, checker
+
+
+def check_output(out: Path | None, source: str | Path) -> None:
+    if out is None:
+        return
+    if out.resolve() == Path(source).expanduser().resolve():
+        raise UserError(f"--out {out} would replace the input. Choose another file.")
+    if not out.name.lower().endswith((".jsonl", ".jsonl.gz")) or out.is_dir():
+        raise UserError(
+            f"--out {out} will hold JSON Lines. Give a file name that ends in .jsonl or .jsonl.gz."
+        )

@@ -1,0 +1,80 @@
+"""The commands that work on recipes: `run` and `init`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from thinkshape.cli import display, options
+from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.pipeline.run import RunResult
+from thinkshape.pipeline.run import run as run_recipe
+from thinkshape.runs.loading import builtin_recipes
+from thinkshape.runs.yaml_text import parse_yaml
+
+
+def run(
+    recipe: Annotated[str, Argument(help="A YAML file, a built-in recipe's name, or a run's folder.")],
+    out: Annotated[Path | None, Option(help="The run's folder. By default, runs/NAME.")] = None,
+    assignments: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in sft.epochs=2. Repeatable.")
+    ] = None,
+    until: Annotated[str | None, Option(help="Stop after annotate, sft, grpo or evaluate.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Check the recipe and list its stages.")] = False,
+    as_json: options.Json = False,
+) -> None:
+    """Run a recipe's stages. Running it again resumes."""
+    typed = options.assignments(assignments, "--set")
+    overrides = {key: parse_yaml(value, f"--set {key}") for key, value in typed.items()}
+    result = run_recipe(recipe, out, overrides=overrides, until=until, dry_run=dry_run)
+    if as_json:
+        display.show_json(asdict(result))
+        return
+    display.show()
+    if result.results:
+        display.show_results(result.results)
+        _show_example(result)
+    else:
+        display.show_table(result.stages, text_columns=3)
+    if not dry_run:
+        display.show(
+            f"\nSaved in {result.folder}" + (f". The model is {result.model}" if result.model else "")
+        )
+
+
+def init(
+    name: Annotated[str | None, Argument(help="A built-in recipe. Without it, they are listed.")] = None,
+    out: Annotated[Path | None, Option(help="The file to write. By default, NAME.yaml.")] = None,
+) -> None:
+    """List the built-in recipes, or write one out to edit."""
+    recipes = builtin_recipes()
+    if name is None:
+        rows = [
+            {"recipe": key, "what it does": text.splitlines()[0].lstrip("# ")}
+            for key, text in recipes.items()
+        ]
+        display.show_table(rows, text_columns=2)
+        return
+    if name not in recipes:
+        raise UserError(f"There is no built-in recipe {name!r}.{did_you_mean(name, recipes)}")
+    out = out or Path(f"{name}.yaml")
+    try:
+        with out.open("x", encoding="utf-8") as file:
+            file.write(recipes[name])
+    except OSError as error:
+        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another file with --out.") from None
+    display.show(f"Wrote {out}. Edit it, then: thinkshape run {out}")
+
+
+def _show_example(result: RunResult) -> None:
+    last = result.results[-1]
+    with (result.folder / last["outputs"]).open(encoding="utf-8") as lines:
+        record = next(
+            record for record in map(json.loads, lines) if record["correct"] or not last["accuracy"]
+        )
+    which = "that the {} model got right" if record["correct"] else "(the {} model got none right)"
+    display.show(f"\nThe first problem {which.format(last['model'])}", "bold")
+    display.show(record["question"])
+    display.show_completion(record["completion"], record["thinking_open"])

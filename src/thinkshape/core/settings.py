@@ -1,0 +1,62 @@
+"""The settings of training and evaluation, as a recipe gives them and a backend takes them."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+Count = Annotated[int, Field(gt=0, strict=True)]
+Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+_ENGINE_KEYS_WITHOUT_EFFECT = ("logging_", "log_", "report_to", "run_name", "project", "trackio_", "save_")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Lora(Settings):
+    rank: Count = 16
+    alpha: Count = 32
+    modules: list[str] | None = None
+
+
+class Training(Settings):
+    learning_rate: Positive
+    schedule: Literal["cosine", "linear", "constant"] = "cosine"
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    micro_batch_size: Count = 4
+    lora: Lora | None = None
+    save_minutes: NonNegative = 5
+    engine: dict[str, Any] = {}
+
+    def effective(self) -> dict[str, Any]:
+        """The settings that change the trained weights by more than rounding."""
+        engine = {k: v for k, v in self.engine.items() if not k.startswith(_ENGINE_KEYS_WITHOUT_EFFECT)}
+        return self.model_dump(exclude={"micro_batch_size", "save_minutes"}) | {"engine": engine}
+
+
+class Sft(Training):
+    learning_rate: Positive = 2e-5
+    warmup: Annotated[float, Field(ge=0, lt=1)] = 0.05
+    epochs: Positive = 1
+    batch_size: Count = 16
+    max_tokens: Count = 8192
+    overlong: Literal["stop", "drop"] = "stop"
+
+
+class Grpo(Training):
+    learning_rate: Positive = 1e-6
+    steps: Count = 100
+    prompts_per_step: Count = 8
+    group_size: Annotated[int, Field(ge=2, strict=True)] = 8
+    beta: NonNegative = 0.04
+    temperature: Positive = 1.0
+    max_tokens: Count = 1024
+    patience: Count = 10
+
+
+class Generation(Settings):
+    max_tokens: Count = 2048
+    temperature: NonNegative = 0.0
+    batch_size: Count = 32

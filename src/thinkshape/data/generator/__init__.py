@@ -1,0 +1,50 @@
+"""Seeded word problems with worked solutions, so that a first run needs no data."""
+
+import random
+import zlib
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.types import Problem
+from thinkshape.data.generator.plots import PLOTS
+from thinkshape.data.generator.story import Implausible, Story
+
+MAX_PROBLEMS = 100_000
+DISTRACTOR_SHARE = 0.25
+SPLIT_BUCKETS = {"train": range(8), "validation": range(8, 9), "test": range(9, 10)}
+
+
+def generate_problems(split: str, count: int, seed: int = 0) -> list[Problem]:
+    """`count` distinct problems. A longer list starts with the shorter one of the same split and seed."""
+    if split not in SPLIT_BUCKETS:
+        raise UserError(f"The generator has no split {split!r}. Use one of: {', '.join(SPLIT_BUCKETS)}.")
+    if count > MAX_PROBLEMS:
+        raise UserError(f"The generator makes at most {MAX_PROBLEMS:,} problems, not {count:,}.")
+    rng = random.Random(f"{split}-{seed}")
+    problems: dict[str, Problem] = {}
+    while len(problems) < count:
+        problem = _draw(rng, split, f"{split}-{seed}-{len(problems)}")
+        problems.setdefault(problem.question, problem)
+    return list(problems.values())
+
+
+def _draw(rng: random.Random, split: str, problem_id: str) -> Problem:
+    (plot,) = rng.choices(PLOTS, weights=[plot.weight for plot in PLOTS])
+    while True:
+        story = Story(rng)
+        try:
+            question = plot.tell(story)
+        except Implausible:
+            continue
+        # The arithmetic alone decides the split, so no test problem is a training one reworded.
+        if zlib.crc32(story.arithmetic().encode()) % 10 in SPLIT_BUCKETS[split]:
+            break
+    distracted = rng.random() < DISTRACTOR_SHARE
+    if distracted:
+        story.distract()
+    return Problem(
+        question=" ".join([*story.sentences, question]),
+        answer=str(story.steps[-1].value),
+        id=problem_id,
+        trace=story.solution(),
+        meta={"shape": plot.shape, "operations": len(story.steps), "distractor": distracted},
+    )

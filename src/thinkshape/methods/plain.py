@@ -1,0 +1,77 @@
+"""Thinking as ordinary prose: the control against which a shape is measured."""
+
+import re
+from collections.abc import Mapping
+
+from thinkshape.core import thinking
+from thinkshape.core.arithmetic import read_value, written_numbers
+from thinkshape.core.errors import Rejected, UserError
+from thinkshape.core.grading import judge
+from thinkshape.core.types import Completion, Model, Problem, Score, Verifier
+from thinkshape.methods.terms import choose_weights, share_of_cap
+
+_WEIGHTS = {
+    "guarded": {"task": 1.0, "format": 0.2, "length": -0.05},
+    "paper": {"task": 1.0, "format": 0.0, "length": 0.0},
+}
+_CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
+_ANSWER_LINE = re.compile(r"^(?:####|The answer is) ?\S+\Z", re.MULTILINE)
+
+
+class PlainMethod:
+    """Thinking as prose, with no shape imposed.
+
+    The "paper" reward pays for the task alone, as the papers' controls do. "guarded" also pays for thinking
+    that is closed and not empty, and charges for length. `weights` replaces the weight of any of the terms
+    task, format and length.
+    """
+
+    instructions = "Think step by step inside <think></think>, then answer."
+
+    def __init__(
+        self,
+        reward: str = "guarded",
+        *,
+        weights: Mapping[str, float] | None = None,
+        verifier: Verifier | None = None,
+    ) -> None:
+        self._weights = choose_weights(_WEIGHTS, reward, weights)
+        self._verifier = verifier
+
+    def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
+        """The problem's trace as the thinking, followed by its own reply or else by the answer."""
+        if teacher is not None:
+            raise UserError("The plain method keeps traces as they are. Leave the teacher out.")
+        parts = thinking.split(problem.trace or "")
+        if parts.reply is None:
+            raise Rejected("cut-off trace")
+        if parts.thinking:
+            return thinking.join(parts.thinking, parts.reply)
+        solution = _CALCULATOR_NOTE.sub("", parts.reply)
+        working = _ANSWER_LINE.sub("", solution).strip()
+        if not working:
+            raise Rejected("no trace")
+        if not self._reaches_answer(problem, solution):
+            raise Rejected("misses the answer", f"the solution does not arrive at {problem.answer}")
+        return thinking.join(working, f"The answer is \\boxed{{{problem.answer}}}.")
+
+    def score(self, problem: Problem, completion: str | Completion) -> Score:
+        completion = Completion.of(completion)
+        verdict = judge(problem, completion, self._verifier)
+        parts = thinking.split(completion.text, completion.thinking_open)
+        values = {
+            "task": float(verdict.correct),
+            "format": float(parts.closed and bool(parts.thinking)),
+            "length": share_of_cap(completion),
+        }
+        return Score(
+            {name: weight * values[name] for name, weight in self._weights.items()},
+            {"correct": float(verdict.correct), "timed_out": float(verdict.timed_out)},
+        )
+
+    def _reaches_answer(self, problem: Problem, solution: str) -> bool:
+        if judge(problem, solution, self._verifier).correct:
+            return True
+        # People often end on a sentence with several numbers, and mark none of them as the answer.
+        value, last_line = read_value(problem.answer), solution.rpartition("\n")[2]
+        return "\\boxed" not in solution and value is not None and abs(value) in written_numbers(last_line)

@@ -1,0 +1,84 @@
+"""A user's own class, named as `module:Class` or `path/to/file.py:Class`."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from thinkshape.core.errors import UserError, did_you_mean
+
+
+def locate(reference: str, folder: Path) -> str:
+    """The reference with its file's full path, if that file is in `folder` or the working folder."""
+    module, colon, name = reference.rpartition(":")
+    relative = module if module.endswith(".py") else module.replace(".", "/") + ".py"
+    for file in (folder / Path(relative).expanduser(), Path(relative)):
+        if colon and file.is_file():
+            return f"{file.resolve()}:{name}"
+    return reference
+
+
+def load_class(reference: str) -> type:
+    module_name, _, name = locate(reference, Path()).rpartition(":")
+    if not module_name or not name:
+        raise UserError(f"{reference!r} does not name a class. Write it as `my_file.py:MyClass`.")
+    try:
+        module = (
+            _run_file(module_name) if module_name.endswith(".py") else importlib.import_module(module_name)
+        )
+    except (ImportError, FileNotFoundError, SyntaxError) as error:
+        raise UserError(f"Cannot load {reference!r}: {error}. Check the file's name and its code.") from error
+    found = getattr(module, name, None)
+    if not isinstance(found, type):
+        raise UserError(f"{module_name} has no class {name!r}.{did_you_mean(name, vars(module))}")
+    return found
+
+
+def construct(cls: type, options: Mapping[str, Any], key: str, **offered: Any) -> Any:
+    """`options` are the user's, under the recipe's `key`. `offered` go only to a class that takes them."""
+    signature = inspect.signature(cls)
+    takes_anything = any(p.kind is p.VAR_KEYWORD for p in signature.parameters.values())
+    known = [name for name in signature.parameters if name not in offered]
+    for option in options:
+        if option in offered or not (option in known or takes_anything):
+            raise UserError(
+                f"`{key}.{option}` is not a setting of {cls.__name__}.{did_you_mean(option, known)}"
+            )
+    arguments = {k: v for k, v in offered.items() if takes_anything or k in signature.parameters} | {
+        **options
+    }
+    try:
+        signature.bind(**arguments)
+    except TypeError as error:
+        raise UserError(f"Cannot make {cls.__name__}: {error}. Add it under `{key}`.") from None
+    return cls(**arguments)
+
+
+def code_fingerprint(instance: object) -> str:
+    """Changes when the file of the instance's class is edited, and not when it is moved."""
+    file = getattr(sys.modules.get(type(instance).__module__), "__file__", None)
+    source = Path(file).read_bytes() if file else b""
+    return f"{type(instance).__qualname__}@{hashlib.sha256(source).hexdigest()}"
+
+
+def _run_file(path: str) -> ModuleType:
+    source = Path(path).read_bytes()
+    name = f"thinkshape_plugin_{hashlib.sha256(path.encode() + source).hexdigest()[:16]}"
+    if name in sys.modules:
+        return sys.modules[name]
+    if (folder := str(Path(path).parent)) not in sys.path:
+        sys.path.append(folder)  # So that it can import the files beside it.
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None and spec.loader is not None
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module

@@ -1,0 +1,42 @@
+"""Methods and verifiers by name."""
+
+from collections.abc import Mapping
+from typing import Any, cast
+
+from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.core.prompts import Prompt
+from thinkshape.core.types import Method, Verifier
+from thinkshape.methods.graph import GraphMethod
+from thinkshape.methods.plain import PlainMethod
+from thinkshape.methods.plugins import construct, load_class
+
+BUILT_IN: dict[str, type] = {"graph": GraphMethod, "plain": PlainMethod}
+
+
+def make_method(name: str, options: Mapping[str, Any], verifier: Verifier | None) -> Method:
+    if name not in BUILT_IN and ":" not in name:
+        raise UserError(
+            f"There is no method {name!r}.{did_you_mean(name, BUILT_IN)} "
+            "A method of your own is named as `my_file.py:MyMethod`."
+        )
+    method = construct(BUILT_IN.get(name) or load_class(name), options, "method", verifier=verifier)
+    _require(method, name, "instructions", "annotate", "score")
+    return cast(Method, method)
+
+
+def make_verifier(name: str | None, options: Mapping[str, Any]) -> Verifier | None:
+    if name is None:
+        return None
+    verifier = construct(load_class(name), options, "verifier")
+    _require(verifier, name, "verify")
+    return cast(Verifier, verifier)
+
+
+def prompt_for(method: Method | None, verifier: Verifier | None) -> Prompt:
+    """With no method, the model is asked for the answer alone and thinks as it likes."""
+    return Prompt(method.instructions if method else "", getattr(verifier, "answer_format", None))
+
+
+def _require(instance: object, name: str, *attributes: str) -> None:
+    if missing := [attribute for attribute in attributes if not hasattr(instance, attribute)]:
+        raise UserError(f"{name} has no `{missing[0]}`. It needs: {', '.join(attributes)}.")

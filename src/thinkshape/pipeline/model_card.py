@@ -1,0 +1,55 @@
+"""What a trained model's folder says about the prompt that it was trained with."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from thinkshape.core.prompts import Prompt
+from thinkshape.core.types import KINDS, Problem
+from thinkshape.runs.store import FORMAT, write_json, write_text
+
+if TYPE_CHECKING:
+    from thinkshape.backends.chat import Chat
+
+CARD = "thinkshape.json"
+
+_README = """\
+# A model trained with thinkshape
+
+It was trained to think with the `{method}` method, and expects the prompt below. `{card}` holds the same
+prompt for programs, for each kind of problem.
+
+```python
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+tokenizer = AutoTokenizer.from_pretrained(folder)
+model = AutoModelForCausalLM.from_pretrained(folder)
+messages = {messages}
+inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt"{options})
+output = model.generate(**inputs, max_new_tokens=1024, do_sample=False)
+print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :]))
+```
+"""
+
+
+def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier: str | None) -> None:
+    messages = {kind: chat.accepted(prompt.messages(Problem("{question}", "", kind=kind))) for kind in KINDS}
+    card = {
+        "format": FORMAT,
+        "method": method,
+        "verifier": verifier,
+        "prompt": asdict(prompt),
+        "messages": messages,
+        "chat_template_kwargs": chat.template_options,
+    }
+    write_json(folder / CARD, card)
+    options = "".join(f", {name}={value}" for name, value in chat.template_options.items())
+    example = json.dumps(messages["math"], indent=4, ensure_ascii=False)
+    write_text(
+        folder / "README.md", _README.format(method=method, card=CARD, messages=example, options=options)
+    )
+
+
+def trained_prompt(card: dict[str, Any]) -> Prompt:
+    return Prompt(**card["prompt"])

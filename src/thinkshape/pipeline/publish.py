@@ -1,0 +1,65 @@
+"""The top of the run folder, derived from the stages that are done."""
+
+import os
+import shutil
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from thinkshape.pipeline.evaluate import DECODING
+from thinkshape.pipeline.plan import OUTPUTS, Plan
+from thinkshape.runs.loading import recipe_text
+from thinkshape.runs.recipe import Recipe
+from thinkshape.runs.store import FORMAT, Store, write_json, write_text
+
+VARIANT = "default"
+LIBRARIES = ("thinkshape", "torch", "transformers", "trl", "peft", "datasets", "math-verify")
+
+
+def publish_recipe(recipe: Recipe, plan: Plan, store: Store) -> None:
+    manifest = {
+        "format": FORMAT,
+        "versions": {library: version(library) for library in LIBRARIES},
+        "seed": recipe.seed,
+        "variants": {VARIANT: {stage.label: f"stages/{stage.name}" for stage in plan.stages}},
+    }
+    write_json(store.root / "run.json", manifest)
+    write_text(store.root / "recipe.yaml", recipe_text(recipe))
+
+
+def publish_results(plan: Plan, store: Store) -> list[dict[str, Any]]:
+    results = [
+        {"variant": VARIANT, "model": model, "benchmark": benchmark, "decoding": DECODING}
+        | summary
+        | {"outputs": f"stages/{stage.name}/{OUTPUTS}"}
+        for (model, benchmark), stage in plan.evaluations.items()
+        if (summary := store.summary(stage))
+    ]
+    write_json(store.root / "results.json", {"format": FORMAT, "results": results})
+    return results
+
+
+def publish_model(plan: Plan, store: Store) -> Path | None:
+    """`model/` is the last model trained so far."""
+    model, draft = store.root / "model", store.root / ".model.tmp"
+    done = [stage for stage in plan.trained.values() if store.summary(stage)]
+    marker = model / ".stage"
+    if done and marker.exists() and marker.read_text(encoding="utf-8") == done[-1].name:
+        return model
+    for stale in (model, draft):
+        shutil.rmtree(stale, ignore_errors=True)
+    if not done:
+        return None
+    shutil.copytree(store.folder(done[-1]) / "model", draft, copy_function=_link_weights)
+    write_text(draft / marker.name, done[-1].name)
+    return draft.replace(model)
+
+
+def _link_weights(source: str, target: str) -> None:
+    """Weights take no second helping of disk where links work. Small files are copies, and safe to edit."""
+    if source.endswith(".safetensors"):
+        with suppress(OSError):
+            return os.link(source, target)
+    shutil.copy2(source, target)
+    return None

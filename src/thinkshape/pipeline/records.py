@@ -1,0 +1,82 @@
+"""One graded output as it is saved, and the totals over many."""
+
+from collections import Counter
+from dataclasses import asdict
+from typing import Any
+
+from thinkshape.core import thinking
+from thinkshape.core.grading import judge
+from thinkshape.core.loops import is_looping
+from thinkshape.core.statistics import share_interval
+from thinkshape.core.types import Completion, Method, Problem, Verifier
+
+Record = dict[str, Any]
+
+
+def problem_fields(problem: Problem) -> Record:
+    fields = {"id": problem.id, "question": problem.question, "answer": problem.answer, "kind": problem.kind}
+    return {**fields, "meta": dict(problem.meta)} if problem.meta else fields
+
+
+def graded_record(
+    problem: Problem, completion: Completion, method: Method | None, verifier: Verifier | None
+) -> Record:
+    """With no reference answer there is no verdict and no reward: `correct` is None."""
+    written = asdict(completion)
+    record = problem_fields(problem) | {"trace": problem.trace, "completion": written.pop("text")} | written
+    if not problem.answer and verifier is None:
+        return record | {"correct": None, "given": None, "timed_out": False}
+    verdict = judge(problem, completion, verifier)
+    record |= {"correct": verdict.correct, "given": verdict.answer, "timed_out": verdict.timed_out}
+    if method:
+        score = method.score(problem, completion)
+        record |= {"reward": score.total, "terms": dict(score.terms), "metrics": dict(score.metrics)}
+    return record
+
+
+class Tally:
+    """Running totals, so that a file of any length is measured in constant memory."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._sums: dict[tuple[str, str], tuple[float, int]] = {}
+
+    def add(self, record: Record) -> None:
+        text, thinking_open = record["completion"], record["thinking_open"]
+        tokens = thinking.estimate_tokens(text) if record["tokens"] is None else record["tokens"]
+        thought = record["thinking_tokens"]
+        if thought is None:
+            thought = tokens * thinking.thinking_end(text, thinking_open) / max(len(text), 1)
+        cut_off = thinking.split(text, thinking_open).reply is None
+        self._counts.update(
+            n=1,
+            graded=int(record["correct"] is not None),
+            correct=int(bool(record["correct"])),
+            overflows=int(record["finish_reason"] == "length" or cut_off),
+            loops=int(is_looping(text)),
+            timeouts=int(record["timed_out"]),
+            estimated=int(record["tokens"] is None or record["thinking_tokens"] is None),
+        )
+        means = {"thinking_tokens": thought, "reply_tokens": max(tokens - thought, 0)}
+        means |= {key: record.get(key) for key in ("prompt_tokens", "reward")}
+        for group, values in (("", means), *((key, record.get(key, {})) for key in ("terms", "metrics"))):
+            for name, value in values.items():
+                if value is not None:
+                    total, count = self._sums.get((group, name), (0.0, 0))
+                    self._sums[group, name] = (total + value, count + 1)
+
+    def summary(self) -> dict[str, Any]:
+        counts, graded = self._counts, self._counts["graded"]
+        summary: dict[str, Any] = {
+            "n": counts["n"],
+            "accuracy": counts["correct"] / graded if graded else None,
+            "accuracy_interval": list(share_interval(counts["correct"], graded)) if graded else None,
+            "ungraded": counts["n"] - graded,
+            **{key: counts[key] for key in ("overflows", "loops", "timeouts")},
+            "tokens_estimated": counts["estimated"] > 0,
+            "discarded_tokens": 0.0,
+            "prompt_tokens": None,
+        }
+        for (group, name), (total, count) in self._sums.items():
+            (summary.setdefault(group, {}) if group else summary)[name] = total / count
+        return summary

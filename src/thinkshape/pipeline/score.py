@@ -1,0 +1,35 @@
+"""Grading and measuring saved outputs."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from thinkshape.core.types import Completion, Method, Problem, Verifier
+from thinkshape.data.files import write_jsonl
+from thinkshape.pipeline.records import Record, Tally, graded_record
+from thinkshape.progress import progress_bar
+
+
+def score_outputs(
+    read: Callable[[], Iterable[tuple[Problem, Completion]]],
+    method: Method | None,
+    verifier: Verifier | None,
+    out: Path | None,
+) -> dict[str, Any]:
+    # Reading is cheap beside grading. A first pass finds a bad row at once, and gives the time left.
+    total, tally = sum(1 for _ in read()), Tally()
+
+    def records() -> Iterator[Record]:
+        with progress_bar("score", total, "output") as bar:
+            for problem, completion in read():
+                record = graded_record(problem, completion, method, verifier)
+                tally.add(record)
+                bar.update()
+                yield record
+
+    if out:
+        write_jsonl(out, records())
+    else:
+        deque(records(), maxlen=0)
+    return tally.summary()

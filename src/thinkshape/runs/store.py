@@ -1,0 +1,107 @@
+"""The run folder. A stage's folder is named by a hash of what decides its output, and `done.json` is written
+last; resuming, caching and sharing stages all follow from that."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, is_dataclass
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from thinkshape.core.errors import UserError
+
+FORMAT = 1
+Summary = dict[str, Any]
+
+
+def fingerprint(value: Any) -> str:
+    def plain(item: Any) -> Any:
+        return asdict(item) if is_dataclass(item) and not isinstance(item, type) else str(item)
+
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2) + "\n")
+
+
+def write_text(path: Path, text: str) -> None:
+    """The file appears whole or not at all."""
+    temporary = path.with_name(f".{path.name}.tmp")
+    temporary.write_text(text, encoding="utf-8")
+    temporary.replace(path)
+
+
+@dataclass(frozen=True)
+class Stage:
+    """`inputs` hold contents and settings, never paths, so that a moved run still resumes."""
+
+    kind: str
+    label: str
+    inputs: Mapping[str, Any]
+    work: Callable[[Path], Summary]
+
+    @cached_property
+    def name(self) -> str:
+        return f"{self.kind}-{fingerprint(self.inputs)[:10]}"
+
+
+class Store:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def folder(self, stage: Stage) -> Path:
+        return self.root / "stages" / stage.name
+
+    def summary(self, stage: Stage) -> Summary | None:
+        """What a finished stage reported, or None if it has not finished."""
+        done = self.folder(stage) / "done.json"
+        return json.loads(done.read_text(encoding="utf-8"))["summary"] if done.exists() else None
+
+    def complete(self, stage: Stage) -> Summary:
+        folder, started = self.folder(stage), monotonic()
+        folder.mkdir(parents=True, exist_ok=True)
+        summary = stage.work(folder)
+        seconds = round(monotonic() - started, 1)
+        write_json(folder / "done.json", {"inputs": stage.inputs, "summary": summary, "seconds": seconds})
+        return summary
+
+    def check(self) -> None:
+        """Refuse a folder in which a run would overwrite what is not its own."""
+        manifest = self.root / "run.json"
+        try:
+            version = json.loads(manifest.read_text(encoding="utf-8"))["format"]
+        except (OSError, ValueError, KeyError, TypeError):
+            for name in ("run.json", "recipe.yaml", "results.json", "model", "stages"):
+                if (self.root / name).exists():
+                    raise UserError(
+                        f"{self.root} is not a run folder, and a run would replace its {name}. "
+                        "Choose another folder with --out."
+                    ) from None
+            return
+        if version != FORMAT:
+            raise UserError(
+                f"{self.root} has format {version}, which this version cannot read. Upgrade thinkshape."
+            )
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        lock = FileLock(self.root / ".lock", blocking=False)
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"Another run is using {self.root}. Wait for it, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise UserError(f"Cannot write to {self.root}: {error.strerror}. Choose another --out.") from None
+        try:
+            yield
+        finally:
+            lock.release()

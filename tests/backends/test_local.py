@@ -1,0 +1,43 @@
+import pytest
+
+import thinkshape as ts
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.local import LocalModel
+from thinkshape.core.types import Request
+from thinkshape.methods.registry import prompt_for
+
+PROMPT = prompt_for(ts.GraphMethod(), None)
+QUESTIONS = [PROMPT.messages(problem) for problem in ts.load_problems("generated", limit=5)]
+
+
+@pytest.fixture(scope="module")
+def checkpoint(trained_run):
+    return Checkpoint(trained_run.model, "float32")
+
+
+@pytest.mark.parametrize("temperature", [0, 1])
+def test_a_request_gets_the_same_text_in_any_batch(checkpoint, temperature):
+    model = LocalModel(checkpoint)
+    requests = [
+        Request(messages, 10 + 30 * place, temperature=temperature, seed=place)
+        for place, messages in enumerate(QUESTIONS)
+    ]
+    together = model.generate(requests)
+    assert together == [model.generate([request])[0] for request in requests]
+    assert (together[0].tokens, together[0].finish_reason) == (10, "length")
+    assert together[-1].finish_reason == "stop"
+
+
+def test_seeds_change_samples(checkpoint):
+    requests = [Request(QUESTIONS[0], 40, temperature=1, seed=seed) for seed in range(3)]
+    assert len({completion.text for completion in LocalModel(checkpoint).generate(requests)}) == 3
+
+
+def test_tokens_are_split_at_the_end_of_the_thinking(checkpoint):
+    whole, continued = LocalModel(checkpoint).generate(
+        [Request(QUESTIONS[0], 120), Request(QUESTIONS[0], 5, prefix="<think>\ngraph TD")]
+    )
+    reply = whole.text.rpartition("</think>")[2]
+    assert whole.tokens - whole.thinking_tokens == len(checkpoint.chat.target_ids(reply))
+    assert whole.text.startswith("<think>\ngraph TD" + continued.text)
+    assert continued.thinking_open and continued.thinking_tokens == 5

@@ -1,0 +1,54 @@
+from statistics import fmean
+
+import pytest
+import tiny
+from support import read_jsonl
+
+import thinkshape as ts
+
+METHODS = """
+import thinkshape as ts
+
+class Digits(ts.PlainMethod):
+    def score(self, problem, completion):
+        return ts.Score({"digits": sum(map(str.isdigit, completion.text)) / max(len(completion.text), 1)})
+
+class Constant(ts.PlainMethod):
+    def score(self, problem, completion):
+        return ts.Score({"task": 1.0}, {"correct": 1.0})
+"""
+
+
+def train(model, folder, method, **settings):
+    (folder / "methods.py").write_text(METHODS)
+    name = method if method == "graph" else f"{folder}/methods.py:{method}"
+    grpo = {"prompts_per_step": 2, "group_size": 8, "micro_batch_size": 16, "max_tokens": 8} | settings
+    result = ts.run(tiny.recipe(model, method=name, sft=None, grpo=grpo, evaluate=None), folder / "run")
+    return read_jsonl(result.folder / result.stages[0]["folder"] / "metrics.jsonl")
+
+
+@pytest.mark.parametrize("lora", [False, True])
+def test_grpo_raises_the_reward(tiny_model, tmp_path, lora):
+    steps = train(tiny_model, tmp_path, "Digits", steps=40, learning_rate=1e-2, beta=0.001, lora=lora)
+    first, last = (fmean(step["reward"] for step in part) for part in (steps[:4], steps[-4:]))
+    assert last > 1.5 * first > 0
+
+
+def test_every_step_logs_its_terms_and_health(trained_run):
+    steps = read_jsonl(trained_run.folder / trained_run.stages[2]["folder"] / "metrics.jsonl")
+    assert [step["step"] for step in steps] == [1, 2]
+    for step in steps:
+        terms = [step[f"terms/{name}"] for name in ("task", "graph", "format", "length")]
+        assert sum(terms) == pytest.approx(step["reward"], abs=1e-5)
+        assert step["terms/format"] > 0  # Only if the think tags, which are special tokens, were decoded.
+        assert step["terms/length"] == pytest.approx(-0.05 * step["completions/mean_length"] / 100)
+        assert {"kl", "completions/clipped_ratio", "frac_reward_zero_std"} <= step.keys()
+    assert steps[1]["kl"] > 0
+
+
+@pytest.mark.parametrize(("method", "cause"), [("Constant", "right already"), ("graph", "grpo.max_tokens")])
+def test_no_signal_stops_training_and_says_why(tiny_model, tmp_path, capsys, method, cause):
+    steps = train(tiny_model, tmp_path, method, steps=50, patience=2, max_tokens=1, temperature=0.01)
+    assert len(steps) == 2
+    message = capsys.readouterr().err.splitlines()[-1]
+    assert "no learning signal" in message and cause in message
