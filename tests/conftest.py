@@ -1,9 +1,14 @@
+import os
+
 import pytest
 import tiny
 from hypothesis import settings
 
 import thinkshape as ts
 from thinkshape.cli.main import main
+
+# Tiny models gain nothing from a second thread, and two threads crawl when the machine is busy.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
@@ -23,7 +28,7 @@ def trained_run(tiny_model, tmp_path_factory):
         "sft.batch_size": 8,
         "sft.micro_batch_size": 8,
         "sft.learning_rate": 1e-2,
-        "grpo.lora": True,
+        "grpo.lora.last_layers": 1,
         "grpo.learning_rate": 1e-3,
         "grpo.max_tokens": 100,
         "evaluate.max_tokens": 100,

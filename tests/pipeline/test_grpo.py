@@ -28,8 +28,9 @@ def train(model, folder, method, **settings):
 
 
 @pytest.mark.parametrize("lora", [False, True])
-def test_grpo_raises_the_reward(tiny_model, tmp_path, lora):
-    steps = train(tiny_model, tmp_path, "Digits", steps=40, learning_rate=1e-2, beta=0.001, lora=lora)
+def test_grpo_raises_the_reward(trained_run, tmp_path, lora):
+    settings = {"steps": 30, "learning_rate": 5e-3, "beta": 0.001, "max_tokens": 24, "lora": lora}
+    steps = train(trained_run.model, tmp_path, "Digits", **settings)
     first, last = (fmean(step["reward"] for step in part) for part in (steps[:4], steps[-4:]))
     assert last > 1.5 * first > 0
 

@@ -59,7 +59,7 @@ def test_lora_is_merged_and_plain_transformers_writes_the_same(trained_run):
     after = load_file(trained_run.model / "model.safetensors")
     assert before.keys() == after.keys() and not list(trained_run.model.glob("adapter*"))
     changed = {name for name in before if not torch.equal(before[name], after[name])}
-    assert changed == {name for name in before if "_proj" in name}
+    assert changed == {name for name in before if "layers.1." in name and "_proj" in name}
     for output in read_jsonl(trained_run.folder / trained_run.results[-1]["outputs"])[:5]:
         assert plain_greedy(trained_run.model, output["question"], 100) == output["completion"]
 
@@ -193,7 +193,6 @@ def test_the_quick_start_runs_on_its_real_model(tmp_path):
         "precision": "float32",
         "data.train.limit": 4,
         "data.test.limit": 2,
-        "sft.lora": True,
         "sft.warmup": 0,
         "grpo": {"steps": 1, "prompts_per_step": 1, "group_size": 2, "max_tokens": 12},
         "evaluate.max_tokens": 12,

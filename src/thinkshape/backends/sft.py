@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import torch
 from datasets import Dataset
 from trl.trainer.sft_config import SFTConfig
 from trl.trainer.sft_trainer import SFTTrainer
@@ -17,6 +18,25 @@ from thinkshape.core.types import Message
 NO_LOSS = -100
 
 Example = dict[str, list[int]]
+
+
+class _SftTrainer(SFTTrainer):
+    """On a CPU, TRL's own loss scores the prompt's positions too, and all of them twice."""
+
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        args: Any = self.args
+        is_plain = args.loss_type == "nll" and not (args.label_smoothing_factor or self.aux_loss_enabled)
+        if not (args.use_cpu and is_plain and num_items_in_batch):
+            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        targets = inputs.pop("labels")[:, 1:]
+        positions = (targets != NO_LOSS).any(dim=0).nonzero()[:, 0]
+        logits = model(**inputs, logits_to_keep=positions, use_cache=False).logits
+        losses = torch.nn.functional.cross_entropy(
+            logits.flatten(0, 1).float(), targets[:, positions].flatten(), reduction="sum"
+        )
+        return losses / num_items_in_batch
 
 
 def encode_example(chat: Chat, messages: Sequence[Message]) -> Example:
@@ -46,7 +66,7 @@ def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int) -> Any
 
 def train_sft(start: Checkpoint, examples: list[Example], settings: Sft, folder: Path, seed: int) -> int:
     """Returns the number of steps."""
-    trainer = SFTTrainer(
+    trainer = _SftTrainer(
         model=load_trainable(start, settings, seed),
         args=sft_config(settings, start, folder, seed),
         train_dataset=Dataset.from_list(examples),

@@ -82,13 +82,20 @@ def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
     if settings.lora is None:
         # Small updates vanish in bfloat16 weights, so only the arithmetic is done in it.
         return start.load("float32")
-    lora = settings.lora
+    lora, model = settings.lora, start.load()
+    layers = model.config.get_text_config().num_hidden_layers
+    frozen = "|".join(map(str, range(layers - (lora.last_layers or layers))))
     config = LoraConfig(
-        task_type="CAUSAL_LM", r=lora.rank, lora_alpha=lora.alpha, target_modules=lora.modules or "all-linear"
+        task_type="CAUSAL_LM",
+        r=lora.rank,
+        lora_alpha=lora.alpha,
+        target_modules=lora.modules or "all-linear",
+        # The first number in a module's path is its layer.
+        exclude_modules=rf"\D*\.({frozen})\..*" if frozen else None,
     )
     set_seed(seed)
     try:
-        return get_peft_model(start.load(), config)
+        return get_peft_model(model, config)
     except NoMatchingPeftModuleError as error:
         raise UserError(f"`lora.modules` names no module of {start.name}: {lora.modules}.") from error
 

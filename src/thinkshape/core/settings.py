@@ -19,6 +19,7 @@ class Lora(Settings):
     rank: Count = 16
     alpha: Count = 32
     modules: list[str] | None = None
+    last_layers: Count | None = None
 
 
 class Training(Settings):

@@ -26,7 +26,7 @@ class PlainMethod:
     task, format and length.
     """
 
-    instructions = "Think step by step inside <think></think>, then answer."
+    instructions = "Think step by step inside <think></think>."
 
     def __init__(
         self,

@@ -1,6 +1,5 @@
 """The graph method: what the model is told, shown and paid for."""
 
-import math
 from collections.abc import Mapping
 
 from thinkshape.core import thinking
@@ -12,8 +11,8 @@ from thinkshape.methods.graph.reward.measures import Attempt, guarded_measures, 
 from thinkshape.methods.graph.teacher.checks import check_graph
 from thinkshape.methods.graph.teacher.rules import graph_of_trace
 from thinkshape.methods.graph.topology import is_valid
+from thinkshape.methods.terms import choose_weights, share_of_cap
 
-_DEFAULT_MAX_TOKENS = 8192
 _WEIGHTS = {
     "guarded": {"task": 1.0, "graph": 0.3, "format": 0.2, "length": -0.05},
     "paper": {"task": 0.1, "graph": 0.1, "format": 0.1, "length": -0.05},
@@ -28,7 +27,7 @@ class GraphMethod:
     weight of any of the terms task, graph, format and length; the weight of length is negative.
     """
 
-    instructions = "Think in a Mermaid graph of steps inside <think></think>, then answer."
+    instructions = "Think in a Mermaid graph inside <think></think>."
 
     def __init__(
         self,
@@ -38,13 +37,11 @@ class GraphMethod:
         weights: Mapping[str, float] | None = None,
         verifier: Verifier | None = None,
     ) -> None:
-        if not isinstance(reward, str) or reward not in _WEIGHTS:
-            raise UserError(f"Unknown reward {reward!r}. Use one of: {', '.join(_WEIGHTS)}.")
         if not isinstance(step_credit, bool | None):
             raise UserError(f"step_credit is {step_credit!r}. Use true or false.")
         self._reward = reward
         self._step_credit = reward == "guarded" if step_credit is None else step_credit
-        self._weights = _override(_WEIGHTS[reward], {} if weights is None else weights)
+        self._weights = choose_weights(_WEIGHTS, reward, weights)
         self._verifier = verifier
 
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
@@ -66,9 +63,7 @@ class GraphMethod:
             "task": 1.0 if verdict.correct else measures.step_credit * self._step_credit,
             "graph": measures.graph,
             "format": measures.format,
-            "length": min(
-                1, thinking.token_count(completion) / (completion.max_tokens or _DEFAULT_MAX_TOKENS)
-            ),
+            "length": share_of_cap(completion),
         }
         graph = attempt.graph
         metrics = {
@@ -80,15 +75,3 @@ class GraphMethod:
             "edges": float(len(set(graph.edges)) if graph else 0),
         }
         return Score({name: weight * values[name] for name, weight in self._weights.items()}, metrics)
-
-
-def _override(defaults: Mapping[str, float], weights: Mapping[str, float]) -> dict[str, float]:
-    names = ", ".join(defaults)
-    if not isinstance(weights, Mapping):
-        raise UserError(f"weights is {weights!r}. Give a number for any of these terms, by name: {names}.")
-    for name, weight in weights.items():
-        if name not in defaults:
-            raise UserError(f"Unknown term {name!r} in weights. Use any of: {names}.")
-        if isinstance(weight, bool) or not isinstance(weight, int | float) or not math.isfinite(weight):
-            raise UserError(f"The weight of {name} is {weight!r}. Use a finite number.")
-    return {name: float(weights.get(name, default)) for name, default in defaults.items()}

@@ -12,16 +12,18 @@ data: # for local copies: --set data.train=FILE --set "data.test={source: FILE, 
 teacher: rules
 
 sft:
-  learning_rate: 3e-4
+  lora: {rank: 16, last_layers: 15}
+  learning_rate: 1.5e-3
   schedule: linear
   batch_size: 8
   engine: {train_sampling_strategy: group_by_length}
 
 grpo:
-  steps: 5
+  lora: {rank: 16, last_layers: 15}
+  steps: 3
   prompts_per_step: 4
   group_size: 4
-  learning_rate: 3e-6
+  learning_rate: 3e-5
   schedule: constant
   max_tokens: 256
 

@@ -1,4 +1,4 @@
-# Teach a 135M model to think in graphs, on generated problems. Minutes on a laptop.
+# Teach a 135M model to think in graphs, on generated problems. It needs no GPU.
 model: HuggingFaceTB/SmolLM2-135M-Instruct # a hub id or a folder
 method:
   name: graph # graph, plain, or your_file.py:YourClass
@@ -6,7 +6,7 @@ method:
 seed: 0
 
 data: # each source is a file, a hub id or "generated"
-  train: {source: generated, limit: 280} # with worked solutions, for SFT
+  train: {source: generated, limit: 300} # with worked solutions, for SFT
   grpo: {source: generated, limit: 200, seed: 1} # only the answers are needed
   test: {source: generated, limit: 100}
 
@@ -14,19 +14,21 @@ teacher: rules # reads the arithmetic in each solution
 
 # Leave out a stage to skip it.
 sft:
-  learning_rate: 3e-4
+  lora: {rank: 16, last_layers: 20} # without this line, all parameters are trained
+  learning_rate: 1.5e-3
   schedule: linear
   batch_size: 4
-  engine: {train_sampling_strategy: group_by_length} # any setting of TRL's SFTConfig
+  engine: {} # any other setting of TRL's SFTConfig
 
 grpo: # a taste only: it takes many more steps to change a model
-  steps: 3
+  lora: {rank: 16, last_layers: 20}
+  steps: 2
   prompts_per_step: 3
   group_size: 4
-  learning_rate: 3e-6
+  learning_rate: 3e-5
   schedule: constant
   max_tokens: 128
 
 evaluate:
   max_tokens: 128
-  batch_size: 100
+  batch_size: 50
