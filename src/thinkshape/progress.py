@@ -8,11 +8,19 @@ from tqdm import tqdm
 LOG_FILE_INTERVAL_SECONDS = 20
 
 
-def progress_bar(label: str, total: int | None, unit: str, done: int = 0) -> "tqdm[Never]":
-    """A bar with the time left. It redraws seldom when stderr is a file."""
+def progress_bar(label: str, total: int, unit: str | None, done: int = 0) -> "tqdm[Never]":
+    """A bar with the time left, and with counts if they have a unit. It redraws seldom in a log file."""
     interval = 0.2 if sys.stderr.isatty() else LOG_FILE_INTERVAL_SECONDS
     return tqdm(
-        desc=label, total=total, unit=unit, initial=done, mininterval=interval, maxinterval=60, smoothing=0
+        desc=label,
+        total=total,
+        initial=done,
+        unit=unit or "",
+        bar_format=None if unit else "{l_bar}{bar}| [{elapsed}<{remaining}]",
+        mininterval=interval,
+        maxinterval=60,
+        miniters=1,
+        smoothing=0,
     )
 
 

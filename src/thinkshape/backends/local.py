@@ -17,13 +17,16 @@ from thinkshape.core.types import Completion, Request
 
 
 class LocalModel:
-    """Generates the requests that it is given as one batch."""
+    """Generates the requests that it is given as one batch.
 
-    def __init__(self, checkpoint: Checkpoint, on_finished: Callable[[], object] = lambda: None) -> None:
+    `on_progress` is told how many more tokens of the requests' caps are written or no longer needed.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, on_progress: Callable[[int], object] = lambda _: None) -> None:
         self._chat = checkpoint.chat
         self._model = checkpoint.load().to(device()).eval()
         self._stops = set(self._model.generation_config.eos_token_id)
-        self._on_finished = on_finished
+        self._on_progress = on_progress
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         prompts = [self._chat.prompt_ids(request.messages, request.prefix) for request in requests]
@@ -56,9 +59,9 @@ class LocalModel:
             going_on = []
             for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
                 written[index].append(token)
-                if token in self._stops or len(written[index]) >= requests[index].max_tokens:
-                    self._on_finished()
-                else:
+                left = requests[index].max_tokens - len(written[index])
+                self._on_progress(1 + left if token in self._stops else 1)
+                if left > 0 and token not in self._stops:
                     going_on.append(row)
             if not going_on:
                 return written

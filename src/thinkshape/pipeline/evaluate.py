@@ -60,8 +60,9 @@ class Evaluation:
         waiting = [index for index in range(len(self.problems)) if index not in done]
         # Prompts of like length need less padding.
         waiting.sort(key=lambda index: -len(self.problems[index].question))
-        with progress_bar(label, len(self.problems), "problem", done=len(done)) as bar:
-            model = LocalModel(checkpoint, on_finished=bar.update)
+        cap = self.settings.max_tokens
+        with progress_bar(label, len(self.problems) * cap, None, done=len(done) * cap) as bar:
+            model = LocalModel(checkpoint, on_progress=bar.update)
             for start in range(0, len(waiting), self.settings.batch_size):
                 batch = waiting[start : start + self.settings.batch_size]
                 written = dict(zip(batch, model.generate([self._request(i) for i in batch]), strict=True))
