@@ -1,16 +1,23 @@
 from fractions import Fraction
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thinkshape.core.grading import equality, final_answer, grade
+from thinkshape.core.grading import equality, grade, judge
+from thinkshape.core.types import Problem
 
 PIECES = (
     r"\boxed{ { } \{ \} ( ) [ ] $ \text{ \frac , . = : / % ^ - ** \pm \cup 0 1 250 x A or cm ² √ ½ answer is"
 )
 junk = st.lists(st.sampled_from([*PIECES.split(), " ", "\n"]) | st.text(max_size=3), max_size=25).map("".join)
 integers = st.integers(-(10**30), 10**30)
+
+
+def answer_in(reply, kind):
+    # The verifier spares a symbolic check of junk.
+    return judge(Problem("", "", kind=kind), reply, SimpleNamespace(verify=lambda *_: False)).answer
 
 
 @given(integers, st.sampled_from([r"\boxed{{{}}}", r"\boxed{{{:,}}}", "The answer is {:,}.", "#### {}"]))
@@ -43,8 +50,8 @@ def test_the_thinking_never_changes_the_verdict(thinking):
 @given(junk)
 def test_any_text_gives_an_answer_or_none(text):
     for reply in (text, f"The answer is {text}", rf"\boxed{{{text}}}"):
-        assert final_answer(reply, "math") != ""
-        assert final_answer(reply, "choice") != ""
+        assert answer_in(reply, "math") != ""
+        assert answer_in(reply, "choice") != ""
 
 
 @given(junk, junk)
@@ -57,7 +64,7 @@ def test_any_two_texts_can_be_compared(answer, reference):
 )
 @pytest.mark.parametrize("kind", ["math", "choice"])
 def test_a_long_loop_does_not_hide_the_answer_after_it(unit, kind):
-    assert final_answer(unit * 20_000 + "\nThe final answer is \\boxed{B}.", kind) == "B"
+    assert answer_in(unit * 20_000 + "\nThe final answer is \\boxed{B}.", kind) == "B"
 
 
 def test_deep_nesting_is_no_crash():

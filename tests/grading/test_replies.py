@@ -2,7 +2,8 @@
 
 import pytest
 
-from thinkshape.core.grading import final_answer, grade
+from thinkshape.core.grading import judge
+from thinkshape.core.types import Problem
 
 # Each line is: reply => the answer it gives, or "none", or "rivals" and the values it fails to commit to.
 MATH = r"""
@@ -227,9 +228,12 @@ def rows(task, table):
 
 @pytest.mark.parametrize(("task", "reply", "expected"), [*rows("math", MATH), *rows("choice", CHOICE)])
 def test_reply(task, reply, expected):
+    def verdict(reference):
+        return judge(Problem("", reference, kind=task), reply)
+
     if expected == "none":
-        assert final_answer(reply, task) is None
+        assert verdict("A").answer is None
     elif expected.startswith("rivals"):
-        assert not any(grade(reply, rival, task) for rival in expected.split()[1:]), final_answer(reply, task)
+        assert not any(verdict(rival).correct for rival in expected.split()[1:])
     else:
-        assert grade(reply, expected, task), final_answer(reply, task)
+        assert verdict(expected).correct

@@ -2,7 +2,7 @@ import pytest
 from support import cases, public_file, read_jsonl
 
 from thinkshape.core.errors import UserError
-from thinkshape.core.grading import final_answer, grade, judge
+from thinkshape.core.grading import check_reference, grade, judge
 from thinkshape.core.types import Completion, Problem, Verdict
 
 SEVEN = Problem("3 + 4?", "7")
@@ -77,8 +77,28 @@ def test_a_verifier_decides_and_sees_only_replies():
 def test_an_unknown_kind_is_the_users_mistake():
     with pytest.raises(UserError, match="math, choice"):
         grade("7", 7, kind="maths")
-    with pytest.raises(UserError, match="math, choice"):
-        final_answer("7", kind="maths")
+
+
+@pytest.mark.parametrize("completion", [None, 7, [{"role": "assistant", "content": "7"}]])
+def test_a_completion_must_be_text(completion):
+    with pytest.raises(UserError, match="text as a string"):
+        grade(completion, 7, thinking_open=True)
+    with pytest.raises(UserError, match="text as a string"):
+        judge(SEVEN, completion)
+
+
+@pytest.mark.parametrize("reference", [None, ["7"]])
+def test_a_reference_must_be_text_or_a_number(reference):
+    with pytest.raises(UserError, match="a string or a number"):
+        grade(r"\boxed{None}", reference)
+
+
+def test_a_reference_can_be_checked_with_no_completion():
+    check_reference(Problem("?", "(b)", kind="choice"))
+    check_reference(Problem("?", "Paris"))
+    for reference in ("Paris", "A or B", ""):
+        with pytest.raises(UserError, match=r"'q1'.*one option letter"):
+            check_reference(Problem("?", reference, id="q1", kind="choice"))
 
 
 def test_a_choice_reference_must_be_a_letter():

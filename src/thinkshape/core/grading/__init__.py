@@ -1,5 +1,5 @@
 """Whether a completion reaches the reference answer."""
 
-from thinkshape.core.grading.verdict import final_answer, grade, judge
+from thinkshape.core.grading.verdict import check_reference, grade, judge
 
-__all__ = ["final_answer", "grade", "judge"]
+__all__ = ["check_reference", "grade", "judge"]

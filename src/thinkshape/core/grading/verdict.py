@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from functools import lru_cache
+from numbers import Number
 from threading import Lock
 from weakref import WeakValueDictionary
 
@@ -31,7 +32,9 @@ def grade(
 
     Set `thinking_open` if the prompt ended inside the thinking: text with no closing tag is then no reply.
     """
-    completion = Completion.of(completion)
+    if not isinstance(answer, str | Number):
+        raise UserError(f"The reference answer is {answer!r:.80}. Pass a string or a number, such as '3/4'.")
+    completion = _as_completion(completion)
     if thinking_open:
         completion = replace(completion, thinking_open=True)
     return judge(Problem("", str(answer), kind=kind), completion).correct
@@ -39,7 +42,7 @@ def grade(
 
 def judge(problem: Problem, completion: str | Completion, verifier: Verifier | None = None) -> Verdict:
     """Grade the reply. Cut-off thinking is wrong, and never reaches the verifier."""
-    completion = Completion.of(completion)
+    completion = _as_completion(completion)
     reply = thinking.split(completion.text, completion.thinking_open).reply
     if reply is None:
         return Verdict(False)
@@ -53,11 +56,19 @@ def judge(problem: Problem, completion: str | Completion, verifier: Verifier | N
     return _judge_math(answer, reply, problem.answer)
 
 
-def final_answer(reply: str, kind: str = "math") -> str | None:
-    """The answer that a reply ends on, or None. Parts, and rival answers, are joined by commas."""
-    if kind not in _FINDERS:
-        raise UserError(f"Unknown kind of problem {kind!r}. Use one of: {', '.join(_FINDERS)}.")
-    return _FINDERS[kind](reply, True)
+def check_reference(problem: Problem) -> None:
+    """Raise the UserError that grading would, so that a bad reference is found before any generation."""
+    if problem.kind == "choice":
+        _reference_letter(problem)
+
+
+def _as_completion(completion: object) -> Completion:
+    if not isinstance(completion, str | Completion):
+        raise UserError(
+            f"Cannot grade a completion of type {type(completion).__name__}. Pass the model's text as a "
+            'string, or a Completion. From a list of messages, pass messages[-1]["content"].'
+        )
+    return Completion.of(completion)
 
 
 def _reference_letter(problem: Problem) -> str:
