@@ -47,6 +47,11 @@ def test_every_step_logs_its_terms_and_health(trained_run):
     assert steps[1]["kl"] > 0
 
 
+def test_steps_that_reuse_samples_do_not_count_towards_patience(tiny_model, tmp_path):
+    steps = train(tiny_model, tmp_path, "Constant", steps=50, patience=2, engine={"num_iterations": 2})
+    assert len(steps) == 3
+
+
 @pytest.mark.parametrize(("method", "cause"), [("Constant", "right already"), ("graph", "grpo.max_tokens")])
 def test_no_signal_stops_training_and_says_why(tiny_model, tmp_path, capsys, method, cause):
     steps = train(tiny_model, tmp_path, method, steps=50, patience=2, max_tokens=1, temperature=0.01)

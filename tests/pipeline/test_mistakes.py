@@ -16,7 +16,9 @@ def recipe(tiny_model, tmp_path, monkeypatch):
     (tmp_path / "long.jsonl").write_text(json.dumps({"id": "saga", "question": "Why? " * 900, "answer": "1"}))
     (tmp_path / "own.py").write_text(
         "import thinkshape as ts\nclass Empty: ...\n"
-        "class Bare(ts.PlainMethod):\n    def score(self, p, c): return 1.0"
+        "class Bare(ts.PlainMethod):\n    def score(self, p, c): return 1.0\n"
+        "class Endless(ts.PlainMethod):\n    def score(self, p, c): return ts.Score({'x': float('nan')})\n"
+        "class Untaught(ts.PlainMethod):\n    def annotate(self, problem): ..."
     )
     (tmp_path / "empty_model").mkdir()
     (tmp_path / "tiny.yaml").write_text(json.dumps(tiny.recipe(tiny_model)))
@@ -34,6 +36,12 @@ def recipe(tiny_model, tmp_path, monkeypatch):
         ("grpo.engine.beta=0", ["`grpo.engine.beta`", "named settings"]),
         ("sft.engine.optim=nonsense", ["`sft`", "nonsense"]),
         ("sft.engine.hub_token=x", ["hub_token"]),
+        ("sft.engine.packing=true", ["packing"]),
+        ("grpo.engine.report_to=tensorbord", ["`grpo`", "tensorbord"]),
+        ("grpo.lora.modules=[q_proj, v_prj]", ["'v_prj'", "`v_proj`"]),
+        ("data.test={source: no_traces.csv, kind: choice}", ["no_traces.csv", "letter"]),
+        ("method=own.py:Endless", ["nan", "finite"]),
+        ("method=own.py:Untaught", ["annotate(self, problem, teacher)"]),
         ("grpo.group_size=1", ["`grpo.group_size` is 1", "2"]),
         ("grpo.prompts_per_step=99", ["only 16 problems"]),
         ("sft=yes", ["`sft` is 'yes'", "epochs"]),
@@ -71,7 +79,8 @@ def test_a_bad_recipe(cli, recipe, change, expected):
         ("model: a\nsft: [", "line 2"),
         ("model: a\nmodel: b\n", "duplicate key"),
         ("just words", "not a recipe"),
-        ("method: graph\ndata: {}\nsft:\n", "`model` is missing"),
+        ("method: graph\ndata: {}\nsft: {}\n", "`model` is missing"),
+        ("model: a\nsft:  # later\ngrpo: null\n", "`sft:` is empty"),
     ],
 )
 def test_a_bad_recipe_file(cli, tmp_path, text, expected):

@@ -160,6 +160,44 @@ def test_a_folder_in_use_or_not_ours_is_refused(tiny_model, tmp_path):
         ts.run(tiny.recipe(tiny_model), tmp_path)
 
 
+def test_a_run_can_start_from_another_but_not_from_itself(trained_run, tmp_path):
+    recipe = tiny.recipe(trained_run.folder, sft=None, grpo=None, evaluate={"max_tokens": 100})
+    (base,) = ts.run(recipe, tmp_path, overrides={"data.test.limit": 12}).results
+    assert base["prompt_tokens"] == trained_run.results[-1]["prompt_tokens"]
+    with pytest.raises(ts.UserError, match="own result"):
+        ts.run(recipe, trained_run.folder)
+
+
+def test_a_single_sft_step_trains_and_overlap_is_pointed_out(tiny_model, tmp_path, capsys):
+    recipe = tiny.recipe(tiny_model, sft={"learning_rate": 1e-3}, grpo=None)
+    result = ts.run(recipe, tmp_path, overrides={"data.test.split": "train"})
+    before, after = (load_file(folder / "model.safetensors") for folder in (tiny_model, result.model))
+    assert not torch.equal(before["lm_head.weight"], after["lm_head.weight"])
+    assert "4 of the 4 problems of generated are also training problems" in capsys.readouterr().err
+
+
+def test_a_method_in_a_package_keeps_its_null_option(tiny_model, tmp_path):
+    package = tmp_path / "shapes_of_mine"
+    package.mkdir()
+    (package / "__init__.py").write_text("CAP = 3\n")
+    (package / "capped.py").write_text(
+        "import thinkshape as ts\nfrom . import CAP\n"
+        "class Capped(ts.PlainMethod):\n    def __init__(self, cap=CAP): super().__init__()\n"
+    )
+    method = {"name": "shapes_of_mine.capped:Capped", "cap": None}
+    (tmp_path / "own.yaml").write_text(json.dumps(tiny.recipe(tiny_model, method=method, grpo=None)))
+    first = ts.run(tmp_path / "own.yaml", tmp_path / "run")
+    assert "grpo" not in ran(first) and not ran(ts.run(first.folder))
+
+
+def test_bfloat16_runs_end_to_end(tiny_model, tmp_path):
+    result = ts.run(tiny.recipe(tiny_model, precision="bfloat16"), tmp_path, overrides={"grpo.lora": True})
+    assert {weight.dtype for weight in load_file(result.model / "model.safetensors").values()} == {
+        torch.bfloat16
+    }
+    assert [row["n"] for row in result.results] == [4, 4, 4]
+
+
 def test_own_method_and_verifier_run_end_to_end(trained_run, tmp_path):
     for name in ("checklist.py", "close_enough.py"):
         shutil.copy(EXAMPLES / name, tmp_path)

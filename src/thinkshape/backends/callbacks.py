@@ -63,7 +63,8 @@ class StopWithoutSignal(TrainerCallback):
         self.reason: str | None = None
 
     def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        recent = _steps(state)[-self._patience :]
+        # A step that reuses samples, as TRL's `num_iterations` allows, logs no rewards.
+        recent = [step for step in _steps(state) if "reward" in step][-self._patience :]
         if len(recent) == min(self._patience, state.max_steps) and not any(map(_has_signal, recent)):
             self.reason = f"no learning signal for {len(recent)} steps: {_diagnose(recent)}"
             control.should_training_stop = True

@@ -6,7 +6,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 import transformers
+from safetensors import SafetensorError
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
 from transformers.utils.hub import cached_file
 
@@ -17,12 +19,17 @@ from thinkshape.core.errors import UserError
 MODEL_FILE_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".py")
 
 
+def _only_if_slow(make_bar: Any, arguments: Any, options: dict[str, Any]) -> Any:
+    """Loading and saving weights shows a bar only if it takes a while."""
+    return make_bar(*arguments, **options | {"delay": 3})
+
+
 class Checkpoint:
     def __init__(self, name: str | Path, precision: str = "auto", trust_remote_code: bool = False) -> None:
         self.name = str(name)
         self.precision = resolve_precision(precision)
         self.trust_remote_code = trust_remote_code
-        transformers.logging.disable_progress_bar()
+        transformers.logging.set_tqdm_hook(_only_if_slow)
         try:
             self._config = AutoConfig.from_pretrained(self.name, trust_remote_code=trust_remote_code)
             tokenizer = AutoTokenizer.from_pretrained(self.name, trust_remote_code=trust_remote_code)
@@ -62,12 +69,17 @@ class Checkpoint:
             return None
         return json.loads(Path(path).read_text(encoding="utf-8")) if path else None
 
+    def module_paths(self) -> list[str]:
+        with torch.device("meta"):
+            outline = AutoModelForCausalLM.from_config(self._config, trust_remote_code=self.trust_remote_code)
+        return [path for path, _ in outline.named_modules()]
+
     def load(self, dtype: str | None = None) -> Any:
         try:
             model = AutoModelForCausalLM.from_pretrained(
                 self.name, dtype=dtype or self.precision, trust_remote_code=self.trust_remote_code
             )
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, SafetensorError) as error:
             raise self._unloadable(error) from error
         model.generation_config = self._plain_generation(model.generation_config)
         return model

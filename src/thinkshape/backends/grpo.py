@@ -15,7 +15,8 @@ from trl.trainer.grpo_trainer import GRPOTrainer
 
 from thinkshape.backends.callbacks import StopWithoutSignal
 from thinkshape.backends.checkpoint import Checkpoint
-from thinkshape.backends.training import load_trainable, train_and_save, trl_config
+from thinkshape.backends.training import load_trainable, train_and_save
+from thinkshape.backends.trl_config import trl_config
 from thinkshape.core.settings import Grpo
 from thinkshape.core.types import Message
 
@@ -43,6 +44,7 @@ def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int) -> A
         start,
         folder,
         seed,
+        steps=settings.steps,
         sequences_per_step=settings.prompts_per_step * settings.group_size,
         fixed=fixed,
         defaults=PAPERS_OBJECTIVE,

@@ -11,7 +11,8 @@ from trl.trainer.sft_trainer import SFTTrainer
 
 from thinkshape.backends.chat import Chat
 from thinkshape.backends.checkpoint import Checkpoint
-from thinkshape.backends.training import load_trainable, train_and_save, trl_config
+from thinkshape.backends.training import load_trainable, train_and_save
+from thinkshape.backends.trl_config import trl_config
 from thinkshape.core.settings import Sft
 from thinkshape.core.types import Message
 
@@ -29,7 +30,8 @@ class _SftTrainer(SFTTrainer):
         args: Any = self.args
         is_plain = args.loss_type == "nll" and not (args.label_smoothing_factor or self.aux_loss_enabled)
         if not (args.use_cpu and is_plain and num_items_in_batch):
-            return super().compute_loss(model, inputs, return_outputs, num_items_in_batch)
+            stock: Any = super()
+            return stock.compute_loss(model, inputs, return_outputs, num_items_in_batch)
         targets = inputs.pop("labels")[:, 1:]
         positions = (targets != NO_LOSS).any(dim=0).nonzero()[:, 0]
         logits = model(**inputs, logits_to_keep=positions, use_cache=False).logits
@@ -45,7 +47,7 @@ def encode_example(chat: Chat, messages: Sequence[Message]) -> Example:
     return {"input_ids": prompt + target, "labels": [NO_LOSS] * len(prompt) + target}
 
 
-def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int) -> Any:
+def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int, examples: int = 0) -> Any:
     fixed = {
         "num_train_epochs": settings.epochs,
         "max_length": None,
@@ -58,6 +60,7 @@ def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int) -> Any
         start,
         folder,
         seed,
+        steps=settings.epochs * examples / settings.batch_size,
         sequences_per_step=settings.batch_size,
         fixed=fixed,
         defaults={},
@@ -68,7 +71,7 @@ def train_sft(start: Checkpoint, examples: list[Example], settings: Sft, folder:
     """Returns the number of steps."""
     trainer = _SftTrainer(
         model=load_trainable(start, settings, seed),
-        args=sft_config(settings, start, folder, seed),
+        args=sft_config(settings, start, folder, seed, len(examples)),
         train_dataset=Dataset.from_list(examples),
         processing_class=start.chat.tokenizer,
     )

@@ -63,6 +63,8 @@ def score(
         display.show_json(summary)
         return
     display.show_results([summary])
+    if summary["accuracy"] is None:
+        display.show("If the file has answers, name their column with --column answer=NAME.")
     display.show(f"{summary['loops']:,} output(s) loop.")
     if "reward" in summary:
         terms = ", ".join(f"{name} {value:+.3f}" for name, value in summary.get("terms", {}).items())

@@ -1,5 +1,6 @@
 """The values and protocols that every layer shares."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
@@ -66,6 +67,20 @@ class Score:
 
     terms: Mapping[str, float]
     metrics: Mapping[str, float] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("terms", "metrics"):
+            given = getattr(self, name)
+            try:
+                numbers = {key: float(value) for key, value in given.items()}
+            except (AttributeError, TypeError, ValueError):
+                numbers = None
+            # TRL would pass over a NaN reward in silence.
+            if numbers is None or not all(map(math.isfinite, numbers.values())):
+                raise UserError(
+                    f'A Score has the {name} {given!r}. Give finite numbers by name: {{"task": 1.0}}.'
+                )
+            object.__setattr__(self, name, numbers)
 
     @property
     def total(self) -> float:

@@ -49,9 +49,10 @@ def construct(cls: type, options: Mapping[str, Any], key: str, **offered: Any) -
             raise UserError(
                 f"`{key}.{option}` is not a setting of {cls.__name__}.{did_you_mean(option, known)}"
             )
-    arguments = {k: v for k, v in offered.items() if takes_anything or k in signature.parameters} | {
-        **options
+    accepted = {
+        name: value for name, value in offered.items() if takes_anything or name in signature.parameters
     }
+    arguments = {**accepted, **options}
     try:
         signature.bind(**arguments)
     except TypeError as error:
@@ -67,12 +68,17 @@ def code_fingerprint(instance: object) -> str:
 
 
 def _run_file(path: str) -> ModuleType:
-    source = Path(path).read_bytes()
+    file = Path(path).absolute()
+    root = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    if str(root) not in sys.path:
+        sys.path.append(str(root))  # So that it can import the files beside it.
+    if root != file.parent:
+        return importlib.import_module(".".join(file.relative_to(root).with_suffix("").parts))
+    # A lone file gets a name of its own, since another folder may hold a file of the same name.
+    source = file.read_bytes()
     name = f"thinkshape_plugin_{hashlib.sha256(path.encode() + source).hexdigest()[:16]}"
     if name in sys.modules:
         return sys.modules[name]
-    if (folder := str(Path(path).parent)) not in sys.path:
-        sys.path.append(folder)  # So that it can import the files beside it.
     spec = importlib.util.spec_from_file_location(name, path)
     assert spec is not None and spec.loader is not None
     sys.modules[name] = module = importlib.util.module_from_spec(spec)

@@ -1,5 +1,6 @@
 """Methods and verifiers by name."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any, cast
 
@@ -20,7 +21,10 @@ def make_method(name: str, options: Mapping[str, Any], verifier: Verifier | None
             "A method of your own is named as `my_file.py:MyMethod`."
         )
     method = construct(BUILT_IN.get(name) or load_class(name), options, "method", verifier=verifier)
-    _require(method, name, "instructions", "annotate", "score")
+    if not isinstance(getattr(method, "instructions", None), str):
+        raise UserError(f"{name} needs `instructions`: the text that tells the model how to think.")
+    _require(method, name, "annotate", "problem", "teacher")
+    _require(method, name, "score", "problem", "completion")
     return cast(Method, method)
 
 
@@ -28,7 +32,7 @@ def make_verifier(name: str | None, options: Mapping[str, Any]) -> Verifier | No
     if name is None:
         return None
     verifier = construct(load_class(name), options, "verifier")
-    _require(verifier, name, "verify")
+    _require(verifier, name, "verify", "problem", "reply")
     return cast(Verifier, verifier)
 
 
@@ -37,6 +41,8 @@ def prompt_for(method: Method | None, verifier: Verifier | None) -> Prompt:
     return Prompt(method.instructions if method else "", getattr(verifier, "answer_format", None))
 
 
-def _require(instance: object, name: str, *attributes: str) -> None:
-    if missing := [attribute for attribute in attributes if not hasattr(instance, attribute)]:
-        raise UserError(f"{name} has no `{missing[0]}`. It needs: {', '.join(attributes)}.")
+def _require(instance: object, name: str, function: str, *parameters: str) -> None:
+    try:
+        inspect.signature(getattr(instance, function)).bind(*parameters)
+    except (AttributeError, TypeError):
+        raise UserError(f"{name} needs the method `{function}(self, {', '.join(parameters)})`.") from None

@@ -11,6 +11,12 @@ if TYPE_CHECKING:
 
 
 def open_checkpoint(name: str | Path, precision: str, trust_remote_code: bool) -> "Checkpoint":
+    """`name` is a hub id, a model's folder or a run's folder."""
+    path = Path(name).expanduser()
+    if (path / "run.json").exists():
+        path /= "model"
+        if not path.is_dir():
+            raise UserError(f"The run {name} has trained no model yet. Finish it with `thinkshape run`.")
     for package in ("torch", "transformers", "trl", "peft"):
         if find_spec(package) is None:
             raise UserError(
@@ -19,4 +25,4 @@ def open_checkpoint(name: str | Path, precision: str, trust_remote_code: bool) -
             )
     from thinkshape.backends.checkpoint import Checkpoint
 
-    return Checkpoint(name, precision, trust_remote_code)
+    return Checkpoint(path if path.is_dir() else name, precision, trust_remote_code)

@@ -11,6 +11,7 @@ from thinkshape.runs.store import FORMAT, write_json, write_text
 
 if TYPE_CHECKING:
     from thinkshape.backends.chat import Chat
+    from thinkshape.backends.checkpoint import Checkpoint
 
 CARD = "thinkshape.json"
 
@@ -51,5 +52,10 @@ def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier
     )
 
 
-def trained_prompt(card: dict[str, Any]) -> Prompt:
-    return Prompt(**card["prompt"])
+def read_card(checkpoint: "Checkpoint") -> dict[str, Any]:
+    """Empty for a model that was not trained here."""
+    return checkpoint.read_json(CARD) or {}
+
+
+def trained_prompt(card: dict[str, Any]) -> Prompt | None:
+    return Prompt(**card["prompt"]) if card else None

@@ -13,9 +13,10 @@ from thinkshape.pipeline.annotate import annotate, describe_yield, rejected_path
 from thinkshape.pipeline.engines import open_checkpoint
 from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
 from thinkshape.pipeline.grpo import run_grpo
-from thinkshape.pipeline.model_card import write_card
+from thinkshape.pipeline.model_card import read_card, trained_prompt, write_card
 from thinkshape.pipeline.sft import run_sft
 from thinkshape.pipeline.sources import benchmark_name, load_source
+from thinkshape.progress import note
 from thinkshape.runs.recipe import Component, Evaluate, Recipe
 from thinkshape.runs.store import Stage, Store, Summary, fingerprint
 
@@ -38,11 +39,17 @@ class Plan:
 
         # Files come before the model, whose libraries take seconds to import.
         needs_train = recipe.sft or (recipe.grpo and not data.grpo)
-        train = load_source(data.train, "train") if data.train and needs_train else []
-        rollouts = load_source(data.grpo, "train") if data.grpo and recipe.grpo else train
+        train = load_source(data.train, "train", self._verifier) if data.train and needs_train else []
+        rollouts = load_source(data.grpo, "train", self._verifier) if data.grpo and recipe.grpo else train
         benchmarks = self._load_benchmarks() if recipe.evaluate else {}
         self._check_score([*train, *rollouts, *(problems[0] for problems in benchmarks.values())][0])
+        _note_overlap([*train, *rollouts], benchmarks)
         self._base = open_checkpoint(recipe.model, recipe.precision, recipe.trust_remote_code)
+        if Path(self._base.name).resolve().is_relative_to((store.root / "model").resolve()):
+            raise UserError(
+                f"`model` is this run's own result, {store.root / 'model'}, which the run would replace. "
+                "Choose another folder with --out."
+            )
 
         self.stages: list[Stage] = []
         self.trained: dict[str, Stage] = {}
@@ -62,7 +69,7 @@ class Plan:
         for source in self._recipe.data.test:
             if (name := benchmark_name(source)) in benchmarks:
                 raise UserError(f"Two sources in `data.test` are called {name!r}. Give each a `name`.")
-            benchmarks[name] = load_source(source, "test")
+            benchmarks[name] = load_source(source, "test", self._verifier)
         return benchmarks
 
     def _check_score(self, problem: Problem) -> None:
@@ -148,7 +155,11 @@ class Plan:
     ) -> None:
         # The base model is measured as it is used today, without instructions that it never learnt.
         method = None if model == "base" else self._method
-        prompt = prompt_for(method, self._verifier)
+        prompt = (
+            self._prompt
+            if method
+            else trained_prompt(read_card(self._base)) or prompt_for(None, self._verifier)
+        )
         check_prompts_fit(self._base, problems, prompt, settings.max_tokens, "`evaluate.max_tokens`")
         evaluation = Evaluation(problems, prompt, settings, self._recipe.seed, method, self._verifier)
         label = f"evaluate {model} on {benchmark}"
@@ -172,6 +183,15 @@ class Plan:
             return self._base
         folder = self._store.folder(self.trained[model]) / "model"
         return open_checkpoint(folder, self._recipe.precision, self._recipe.trust_remote_code)
+
+
+def _note_overlap(training: Sequence[Problem], benchmarks: dict[str, list[Problem]]) -> None:
+    seen = {problem.question for problem in training}
+    for name, problems in benchmarks.items():
+        if shared := sum(problem.question in seen for problem in problems):
+            note(
+                f"Warning: {shared:,} of the {len(problems):,} problems of {name} are also training problems."
+            )
 
 
 def _identity(component: Component, instance: object) -> dict[str, Any]:

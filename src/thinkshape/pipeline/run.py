@@ -70,8 +70,8 @@ def _default_folder(recipe: RecipeSource) -> Path:
     if isinstance(recipe, Mapping):
         return Path("runs/recipe")
     path = Path(recipe).expanduser()
-    folder = path.parent if path.name == "recipe.yaml" else path
-    return folder if (folder / "run.json").exists() else Path("runs") / path.stem
+    named = path.parent if path.name == "recipe.yaml" else path
+    return named if (named / "run.json").exists() else Path("runs") / named.absolute().stem
 
 
 def _status(store: Store, stage: Stage) -> str:

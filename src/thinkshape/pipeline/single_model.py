@@ -11,7 +11,7 @@ from thinkshape.core.types import Completion, Method, Problem, Request, Verifier
 from thinkshape.methods.registry import BUILT_IN, make_method, prompt_for
 from thinkshape.pipeline.engines import open_checkpoint
 from thinkshape.pipeline.evaluate import DECODING, Evaluation, check_prompts_fit
-from thinkshape.pipeline.model_card import CARD, trained_prompt
+from thinkshape.pipeline.model_card import read_card, trained_prompt
 from thinkshape.pipeline.sources import benchmark_name, load_source
 from thinkshape.progress import note
 from thinkshape.runs.recipe import Source
@@ -35,7 +35,7 @@ class ModelChoice:
 def evaluate_model(
     choice: ModelChoice, source: Source, settings: Generation, seed: int, out: Path | None
 ) -> dict[str, Any]:
-    problems, benchmark = load_source(source, "test"), benchmark_name(source)
+    problems, benchmark = load_source(source, "test", choice.verifier), benchmark_name(source)
     checkpoint, prompt, card = _open(choice)
     check_prompts_fit(checkpoint, problems, prompt, settings.max_tokens, "--max-tokens")
     method = choice.method
@@ -78,15 +78,6 @@ def ask_model(choice: ModelChoice, problem: Problem, settings: Generation, seed:
 
 def _open(choice: ModelChoice) -> tuple["Checkpoint", Prompt, dict[str, Any]]:
     """A model that was trained here gets the prompt that it was trained with."""
-    path = Path(choice.name).expanduser()
-    if (path / "run.json").exists():
-        path /= "model"
-        if not path.is_dir():
-            raise UserError(
-                f"The run {choice.name} has trained no model yet. Finish it with `thinkshape run`."
-            )
-    checkpoint = open_checkpoint(
-        path if path.is_dir() else choice.name, choice.precision, choice.trust_remote_code
-    )
-    card = checkpoint.read_json(CARD) or {}
-    return checkpoint, trained_prompt(card) if card else prompt_for(choice.method, choice.verifier), card
+    checkpoint = open_checkpoint(choice.name, choice.precision, choice.trust_remote_code)
+    card = read_card(checkpoint)
+    return checkpoint, trained_prompt(card) or prompt_for(choice.method, choice.verifier), card

@@ -1,6 +1,7 @@
 """From a built-in name, a file or a mapping to a checked recipe."""
 
 import os
+import re
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
@@ -33,8 +34,11 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
         values, label = parse_yaml(text, os.fspath(source)), os.fspath(source)
         if not isinstance(values, dict):
             raise UserError(f"{label} is not a recipe. Start from `thinkshape init quickstart`.")
-        # In a file, a bare `sft:` asks for the stage with its defaults.
-        values |= {key: {} for key in STAGE_KEYS if key in values and values[key] is None}
+        for key in STAGE_KEYS:
+            if values.get(key, {}) is None and re.search(rf"^{key}:[ \t]*(#.*)?$", text, re.MULTILINE):
+                raise UserError(
+                    f"In {label}, `{key}:` is empty. Write `{key}: {{}}` for defaults, or remove it."
+                )
     try:
         recipe = Recipe.model_validate(with_overrides(values, overrides or {}))
     except ValidationError as error:
@@ -43,7 +47,11 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
 
 
 def recipe_text(recipe: Recipe) -> str:
-    return dump_yaml(recipe.model_dump(exclude_none=True))
+    # Among a constructor's options, a null is a value and not an absence.
+    components = {
+        key: value for key, value in recipe.model_dump(include={"method", "verifier"}).items() if value
+    }
+    return dump_yaml(recipe.model_dump(exclude_none=True) | components)
 
 
 def _read(name: str) -> tuple[str, Path]:

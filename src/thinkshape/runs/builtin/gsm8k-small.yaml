@@ -12,14 +12,14 @@ data: # for local copies: --set data.train=FILE --set "data.test={source: FILE, 
 teacher: rules
 
 sft:
-  lora: {rank: 16, last_layers: 15}
+  lora: {rank: 16, last_layers: 10}
   learning_rate: 1.5e-3
   schedule: linear
   batch_size: 8
   engine: {train_sampling_strategy: group_by_length}
 
 grpo:
-  lora: {rank: 16, last_layers: 15}
+  lora: {rank: 16, last_layers: 10}
   steps: 3
   prompts_per_step: 4
   group_size: 4

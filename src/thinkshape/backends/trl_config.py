@@ -1,0 +1,88 @@
+"""From a recipe's settings to TRL's, checked before any training starts."""
+
+import dataclasses
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from transformers.integrations.integration_utils import get_reporting_integration_callbacks
+
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import device
+from thinkshape.backends.lora import check_modules
+from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.core.settings import Training
+
+# Loading, tokenising and resuming are done here, so these would be ignored.
+_UNUSED_ENGINE_KEYS = {"model_init_kwargs", "resume_from_checkpoint", "chat_template_path", "packing"}
+
+
+def trl_config(
+    config_class: Any,
+    stage: str,
+    settings: Training,
+    start: Checkpoint,
+    folder: Path,
+    seed: int,
+    *,
+    steps: float,
+    sequences_per_step: int,
+    fixed: dict[str, Any],
+    defaults: dict[str, Any],
+) -> Any:
+    """`fixed` follows from the recipe's named settings; `defaults` give way to its `engine` key."""
+    # The largest micro-batch that divides the step, so that the step's size is exactly as asked.
+    micro_batch = max(n for n in range(1, settings.micro_batch_size + 1) if sequences_per_step % n == 0)
+    fixed = fixed | {
+        "output_dir": str(folder / "checkpoints"),
+        "seed": seed,
+        "learning_rate": settings.learning_rate,
+        # A warm-up starts at a rate of 0, which would waste one of very few steps.
+        "warmup_steps": settings.warmup if settings.warmup * steps >= 1 else 0,
+        "per_device_train_batch_size": micro_batch,
+        "gradient_accumulation_steps": sequences_per_step // micro_batch,
+        "bf16": start.precision == "bfloat16",
+        "trust_remote_code": start.trust_remote_code,
+        "logging_steps": 1,
+    }
+    defaults = defaults | {
+        "lr_scheduler_type": settings.schedule.replace("constant", "constant_with_warmup"),
+        "use_cpu": device() == "cpu",
+        "activation_checkpointing": device() == "cuda",
+        "dataloader_pin_memory": device() == "cuda",
+        "save_strategy": "no",
+        "save_total_limit": 1,
+        "disable_tqdm": True,
+        "report_to": "none",
+    }
+    check_modules(settings.lora, start, stage)
+    _check_engine_keys(config_class, stage, settings.engine, taken=fixed.keys() | _UNUSED_ENGINE_KEYS)
+    try:
+        config = config_class(**(defaults | settings.engine | fixed))
+        for tracker in get_reporting_integration_callbacks(config.report_to):
+            tracker()  # It raises if its package is missing.
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise UserError(f"TRL refuses the settings under `{stage}`: {error}") from error
+    if settings.engine.get("use_vllm") and find_spec("vllm") is None:
+        raise UserError(
+            f"`{stage}.engine.use_vllm` is on, but vLLM is not installed. Install it, or turn it off."
+        )
+    # With several GPUs in sight, transformers would pick DataParallel, which TRL refuses.
+    config._n_gpu = min(config.n_gpu, 1)
+    return config
+
+
+def _check_engine_keys(config_class: Any, stage: str, engine: dict[str, Any], taken: set[str]) -> None:
+    known = {field.name for field in dataclasses.fields(config_class) if field.init}
+    for key in engine:
+        if key == "hub_token":
+            raise UserError(f"`{stage}.engine.hub_token` would be saved with the run. Set HF_TOKEN instead.")
+        if key in taken:
+            raise UserError(
+                f"`{stage}.engine.{key}` is thinkshape's to set. Remove it, or use the named settings."
+            )
+        if key not in known:
+            raise UserError(
+                f"`{stage}.engine.{key}` is not a setting of TRL's {config_class.__name__}."
+                + did_you_mean(key, known)
+            )
