@@ -22,8 +22,9 @@ def read(path):
         return [json.loads(line) for line in lines]
 
 
-def labelled(name, answer, text, label, kind="math", finish_reason="stop"):
-    return Problem("", answer, id=str(name), kind=kind), Completion(text, finish_reason=finish_reason), label
+def labelled(name, answer, text, label, kind="math", finish_reason="stop", question=""):
+    problem = Problem(question, answer, id=str(name), kind=kind)
+    return problem, Completion(text, finish_reason=finish_reason), label
 
 
 def collections(data):
@@ -40,6 +41,7 @@ def collections(data):
                 r["ground_truth"].rpartition("A:")[2],
                 r[model]["solution"],
                 r[model]["is_correct"],
+                question=r["question"],
             )
             for n, r in enumerate(read(data / "graded/gsm8k_model_solutions.jsonl"))
             for model in GSM8K_MODELS
@@ -48,7 +50,13 @@ def collections(data):
     yield (
         "math_qwen25_samples",
         [
-            labelled(f"{r['idx']}/{r['sample']}", r["answer"], r["response"], r["is_correct"])
+            labelled(
+                f"{r['idx']}/{r['sample']}",
+                r["answer"],
+                r["response"],
+                r["is_correct"],
+                question=r["problem"],
+            )
             for r in read(data / "graded/math_qwen25_samples.jsonl.gz")
         ],
     )
@@ -64,6 +72,7 @@ def collections(data):
                     r["is_correct"],
                     "math",
                     r["finish_reason"],
+                    r["problem"],
                 )
                 for r in outputs
             ],
@@ -71,7 +80,7 @@ def collections(data):
     yield (
         "math_gsm8k_traces, labelled rows",
         [
-            labelled(r["id"], r["answer"], r["response"], r["is_correct"])
+            labelled(r["id"], r["answer"], r["response"], r["is_correct"], question=r["problem"])
             for r in read(data / "traces/math_gsm8k_traces.jsonl.gz")
             if r["is_correct"] is not None
         ],

@@ -60,7 +60,20 @@ def test_any_two_texts_can_be_compared(answer, reference):
 
 
 @pytest.mark.parametrize(
-    "unit", [r"\boxed{", "{", "(", "$", "answer is ", "\n", "#", r"\boxed{1} or ", r"\["]
+    "unit",
+    [
+        r"\boxed{",
+        "{",
+        "(",
+        "$",
+        "answer is ",
+        "\n",
+        "#",
+        r"\boxed{1} or ",
+        r"\[",
+        "If so, answer: 1. ",
+        "one ",
+    ],
 )
 @pytest.mark.parametrize("kind", ["math", "choice"])
 def test_a_long_loop_does_not_hide_the_answer_after_it(unit, kind):

@@ -6,6 +6,7 @@ from thinkshape.core.grading import judge
 from thinkshape.core.types import Problem
 
 # Each line is: reply => the answer it gives, or "none", or "rivals" and the values it fails to commit to.
+# A question may come first, before " | ".
 MATH = r"""
 # several_boxes
 The answer is \boxed{12}. Wait, let me recheck: 3*5 = 15. So it is 15. => 15
@@ -123,6 +124,109 @@ He needs **7** boxes for the 3 shelves. => 7
 Let me try 18. => none
 I cannot solve this for 100 people. => none
 The answer is unclear. => none
+# conditionals
+\boxed{12}¶¶If the question meant per week, the answer is 84. => 12
+The answer is 12. If the question meant per week, the answer is 84. => 12
+The answer is 12, but if weekends count, the answer is 84. => 12
+The answer is 12. The answer is 84 if weekends count. => 12
+The answer is 12. Had the shop opened daily, it would be \boxed{84}. => 12
+\boxed{12}¶(Assuming a leap year, the answer is 13.) => 12
+\boxed{12}¶Note: if order matters, we get¶\[¶\boxed{24}¶\] => 12
+So she has 18 apples. If you meant pears, the answer is 4. => 18
+Each box holds 6. If she buys 3, the answer is 18. => 18
+Answer:¶Tom has 3 apples.¶If he buys 4, he has \boxed{7}. => 7
+The radius is \boxed{3}. If we double it, we get \boxed{6}. => 6
+One costs \boxed{3}. Therefore, if she buys two, she pays \boxed{6}. => 6
+\boxed{12}, but that is wrong. If the ends count, the answer is 13. => 13
+If the ends count, the answer is 14. If they do not, the answer is 15. => rivals 14 15
+If the ends count, \boxed{14}. If not, \boxed{15}. => rivals 14 15
+# several_numbers
+How long for 12 walls? | So it takes 3 hours to paint the 12 walls. => 3
+How long for twelve walls? | So 12 walls take 3 hours. => 3
+What do 1,200 pens cost? | She pays $60 for 1200 pens. => 60
+So it takes 3 hours to paint the 12 walls. => none
+12 walls, 3 painters? | So it takes 3 hours to paint the 12 walls. => none
+How long for 12 walls? | So 2 painters need 3 hours for 12 walls. => none
+Share 12 among 4 and add 9. | So each has 12. => 12
+It takes 3 hours when there are 12 walls. => 3
+She has 18 apples, since each box is 6. => 18
+Tom is 12 and Ann is 15. => none
+Tom is 12. How old is Ann? | Tom is 12 and Ann is 15. => 15
+Each van takes 8, so they take 40. => 40
+It takes **3** hours for **12** walls. => none
+Answer:¶Tom has 5 brushes.¶So it takes 3 hours for 12 walls. => none
+# contrast
+The answer is not 12; it is 15. => 15
+The answer is not 12 but 15. => 15
+The answer isn't 12, it's 15. => 15
+So she has 15, not 12. => 15
+The answer is not 12, and it is not 15. => none
+The answer is not 12 but 14 or 15. => rivals 12 14 15
+# number_words
+The answer is twenty-four. => 24
+The answer is one hundred and five apples. => 105
+The answer is two thousand three hundred. => 2300
+The answer is negative seven. => -7
+The answer is two-thirds. => 2/3
+The answer is three and a half. => 3.5
+So she has forty-two marbles. => 42
+\boxed{\text{ninety-nine}} => 99
+The answer is three or four. => rivals 3 4
+The answer is two point five. => rivals 2 5
+That is the one. => none
+# yes_no
+No, it is not a prime. => No
+No. 91 = 7 * 13. => No
+**Yes**, 97 is prime. It has 2 divisors. => Yes
+It equals 7 * 13. So no, it is composite. => No
+The answer is no, since 91 = 7 * 13. => No
+Therefore, the statement is false. => False
+No divisor below 10 works. => rivals Yes No
+Yes, it is prime. Actually, no. => rivals Yes No
+Yes, or maybe no. => rivals Yes No
+No, she has 18 apples. => 18
+# json
+{"answer": 42, "steps": 3} => 42
+{"steps": 3, "final_answer": "\\frac{1}{2}"} => 0.5
+{"answer": "14 or 15"} => rivals 14 15
+# assorted
+\boxed{\frac{\sqrt{2}}{\frac{1}{2}}} => 2\sqrt2
+Area \boxed{20}; perimeter \boxed{18}. The question wants the area, so the answer is 20. => 20
+I get \boxed{40}. Sorry, I misread: it should be 45. => 45
+\boxed{40}¶¶Edit: the correct answer is 45. => 45
+\boxed{40}. A student might say the answer is 45. => 40
+The answer is 40. My friend claims the answer is 45. => 40
+The answer is 40. To check the answer: 40 / 8 = 5. => 40
+The answer is 40. Without the discount, the answer is 50. => 40
+The total comes to \boxed{1\,024 => none
+So the total is 3 + => none
+The town has 12,500 people. => 12500
+The answer is 1 000 000. => 1000000
+The trip takes 2 hours 30 minutes. => rivals 2 30
+The answer is 2 hours and 30 minutes. => rivals 2 30
+The answer is 5 squared. => rivals 5
+The answer is 3 out of 4. => rivals 3 4
+The answer is 10 to 12. => rivals 10 12
+The answer is 7 or more. => rivals 7
+The answer is 2 more than 94. => rivals 2 94
+The answer is minus 4. => -4
+So he loses €4.50. => 4.5
+The price rose by 15%. => 15
+Answer: 007 => 7
+The answer is 2 1/2 cups. => 2.5
+The answer is approximately 3.14. => 3.14
+Hence $x \in (2, 5]$. => (2,5]
+The answer is {1, 2, 3}. => \{3,2,1\}
+So the point is (3, -2). => (3,-2)
+**Answer:** Friday => Friday
+The answer is −12. => -12
+It is probably 8, though it could be 9. => rivals 8 9
+The answer is 8, though it could be 9. => rivals 8 9
+I am not sure that the answer is 8. => none
+I don't think the answer is 8. => none
+Answer = 64 => 64
+The answer would be 64. => 64
+64 is the answer. => 64
 """
 
 CHOICE = r"""
@@ -214,6 +318,36 @@ Is the answer B? => none
 Answer: => none
 Answer: [LETTER] => none
 \boxed{B => none
+# conditionals
+The answer is B. If friction mattered, the answer is D. => B
+\boxed{B}¶Suppose the floor were smooth: then \boxed{D}. => B
+If it is rough, the answer is B. If it is smooth, the answer is D. => rivals B D
+# approval
+A careful look shows that option B fits. => B
+The speed is 12, which matches option (C). => C
+That leaves choice D. => D
+Option A fits. Option C fits too. => rivals A C
+Option A or C fits. => rivals A C
+Option A fits the first clue but not the second. => none
+Nothing here matches option B. => none
+I don't think B is correct. => none
+Vitamin C works. => none
+The answer is not A but C. => C
+The answer is not A; it is C. => C
+# json
+{"answer": "C"} => C
+```json¶{"reason": "A is too small", "answer": "C"}¶``` => C
+{'answer': 'b', 'confidence': 0.9} => B
+{"answer": ["A", "C"]} => rivals A C
+# assorted
+Final answer: **(d)** => D
+My pick is C. => C
+The correct statement is (B). => B
+I would eliminate A and B, and choose D. => D
+The answer is C. A student might say the answer is A. => C
+I doubt the answer is A. => none
+Both B and C are correct. => none
+It could be B or D. => none
 """
 
 
@@ -228,8 +362,10 @@ def rows(task, table):
 
 @pytest.mark.parametrize(("task", "reply", "expected"), [*rows("math", MATH), *rows("choice", CHOICE)])
 def test_reply(task, reply, expected):
+    question, _, reply = reply.rpartition(" | ")
+
     def verdict(reference):
-        return judge(Problem("", reference, kind=task), reply)
+        return judge(Problem(question, reference, kind=task), reply)
 
     if expected == "none":
         assert verdict("A").answer is None

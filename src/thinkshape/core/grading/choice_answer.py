@@ -39,7 +39,16 @@ _PICK = re.compile(
 _APPROVED = re.compile(
     rf"(?<![A-Za-z]){_LETTER}\)?\ is\ (?:the\ )?(?:only\ )?(?:correct|right|best|answer)\b", re.VERBOSE
 )
+# These verbs need the word "option" or brackets: "vitamin C works" picks nothing.
+_OPTION = r"(?:\b(?i:option|choice)\ \(?|(?<!\w)\()([A-Z])\b\)?"
+_FITS = re.compile(
+    rf"""{_OPTION}\ (?:(?:best|alone)\ )?(?:fits|matches|works|holds|applies|satisfies|remains)\b
+       | \b(?:matches|matching|correspond(?:s|ing)\ to|leaves|points\ to|which\ is)\ {_OPTION}""",
+    re.VERBOSE,
+)
+_NEGATION = re.compile(r"\b(?:[Nn]ot?|[Nn]othing|[Nn]one|never|but|unlike|neither)\b|n['’]t|\?")
 _NAMED = re.compile(r"(?<!\w)\(([A-Z])\)|\b(?i:option|choice) ([A-Z])\b")
+_UNSURE = re.compile(r"\?|\b(?:[Ii]f|[Ww]hether|[Ee]ither|[Nn]either|[Mm]aybe|[Pp]erhaps)\b")
 _OPTION_LINE = re.compile(r"^[ *(]{0,4}[A-Z][).:]", re.MULTILINE)
 
 
@@ -79,14 +88,20 @@ def _unannounced(reply: str) -> list[str]:
         plain = _plain(sentence)
         if wording.withdraws(plain):
             return []
-        if re.search(r"\?|\b(?:[Ii]f|[Ww]hether|[Ee]ither|[Nn]either|[Mm]aybe|[Pp]erhaps)\b", plain):
+        if _UNSURE.search(plain):
             continue
         if approved := list(_APPROVED.finditer(plain)):
+            if re.search(r"(?:\bnot|n['’]t) \w+ (?:that )?$", plain[: approved[0].start()]):
+                continue
             rival = re.search(r"\b([A-Z])\)? or $", plain[: approved[0].start()])
             return ([rival[1]] if rival else []) + [_letter(found) for found in approved]
         for pick in reversed(list(_PICK.finditer(plain))):
             if letters := leading_letters(plain[pick.end() :]):
                 return letters
+    fitting = [_plain(sentence) for sentence in closing if _FITS.search(_plain(sentence))]
+    if fitting and not any(_NEGATION.search(text) or _UNSURE.search(text) for text in fitting):
+        text = " ".join(fitting)
+        return re.findall(_OPTION, text) + re.findall(r"\b(?:or|and) ([A-H])\b", text)
     # A reply may open or close on the option itself, but a list of the options chooses none.
     lines = reply.strip().splitlines() or [""]
     for line in (lines[-1], lines[0]):
@@ -102,7 +117,7 @@ def _unannounced(reply: str) -> list[str]:
 
 def _named_later(sentence: str) -> list[str]:
     """The letter in "Paris (B)" or "Paris, option B"."""
-    if re.search(r"\b(?:not|but|unlike|neither)\b|n['’]t|\?", sentence):
+    if _NEGATION.search(sentence):
         return []
     return ["".join(groups) for groups in _NAMED.findall(_plain(sentence))]
 

@@ -20,7 +20,7 @@ _REVISION = re.compile(
 )
 
 
-def find(reply: str, complete: bool = True) -> str | None:
+def find(reply: str, complete: bool = True, question: str = "") -> str | None:
     """The last box, unless a later statement replaces it; else a stated answer; else the closing sentence.
 
     Answers offered side by side come back as one list. An incomplete reply has no closing sentence.
@@ -32,10 +32,10 @@ def find(reply: str, complete: bool = True) -> str | None:
             break
         if not complete and statement.end == len(reply):
             continue  # Its digits may have been cut short.
-        value = _plain_value(statement.text) if boxes else _stated_value(statement.text, closing)
+        value = _plain_value(statement.text) if boxes else _stated_value(statement.text, closing, question)
         if value:
             return _settled([value], wording.after_value(reply, statement))
-    return _from_boxes(reply, boxes) if boxes else prose.concluding_value(closing)
+    return _from_boxes(reply, boxes) if boxes else prose.concluding_value(closing, question)
 
 
 def boxed_parts(reply: str) -> str | None:
@@ -66,10 +66,12 @@ def _from_boxes(reply: str, boxes: list[Span]) -> str | None:
     return _settled(answers, reply[boxes[-1].end : boxes[-1].end + wording.WINDOW])
 
 
-def _stated_value(sentence: str, closing: str) -> str | None:
+def _stated_value(sentence: str, closing: str, question: str) -> str | None:
     """An "Answer:" may only head the working, which then ends on its own conclusion."""
     heads_working = not prose.leading_value(sentence) and re.match("So|Therefore|Thus|Hence", closing)
-    return (prose.concluding_value(closing) if heads_working else None) or prose.stated_value(sentence)
+    if heads_working and re.search(r"\d", closing):
+        return prose.concluding_value(closing, question)
+    return prose.stated_value(sentence, question)
 
 
 def _plain_value(sentence: str) -> str | None:

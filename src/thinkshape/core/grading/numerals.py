@@ -3,6 +3,8 @@
 import re
 from fractions import Fraction
 
+from thinkshape.core.grading import number_words
+
 GROUPED_DIGITS = r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?!,?\d)"
 _DIGITS = r"(?:[1-9]\d{0,2}(?:[, ]\d{3})+|\d+)(?:\.\d*)?|\.\d+"
 _SIGNED = rf" ?[-+]? ?(?:{_DIGITS}) ?"
@@ -12,11 +14,6 @@ _SCIENTIFIC = re.compile(
 _FRACTION = re.compile(rf"(\d+)? ?\\frac ?\{{({_SIGNED})\}} ?\{{({_SIGNED})\}}")
 _SLASHED = re.compile(rf"(?:(\d+) )?({_DIGITS}) ?/({_SIGNED})")
 _REPEATING = re.compile(r"(\d*)\.(\d*)\\(?:overline|bar) ?\{?(\d+)\}?")
-_NAMES = (
-    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
-    "seventeen eighteen nineteen twenty"
-)
-_BY_NAME = {name: Fraction(value) for value, name in enumerate(_NAMES.split())}
 
 
 def read_number(text: str) -> Fraction | None:
@@ -42,7 +39,8 @@ def _unsigned(text: str) -> Fraction | None:
         whole_digits, fixed, period = found.groups()
         tail = Fraction(int(period), 10 ** len(period) - 1)
         return (int(whole_digits + fixed or "0") + tail) / Fraction(10) ** len(fixed)
-    return _BY_NAME.get(text.lower())
+    spelled = number_words.NUMBER.fullmatch(text)
+    return number_words.value(spelled) if spelled else None
 
 
 def _decimal(text: str) -> Fraction:

@@ -1,15 +1,16 @@
 """From a completion to a verdict."""
 
 import os
+from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from numbers import Number
 from threading import Lock
 from weakref import WeakValueDictionary
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
-from thinkshape.core.grading import choice_answer, equality, math_answer
+from thinkshape.core.grading import choice_answer, equality, math_answer, remarks, yes_no_answer
 from thinkshape.core.grading.symbolic import SymbolicCheck
 from thinkshape.core.grading.worker import Runaway
 from thinkshape.core.types import Completion, Problem, Verdict, Verifier
@@ -18,7 +19,6 @@ from thinkshape.core.types import Completion, Problem, Verdict, Verifier
 MAX_ANSWER_LENGTH = 1000
 CACHE_SIZE = 16384
 
-_FINDERS = {"math": math_answer.find, "choice": choice_answer.find}
 # Threads that bring the same answer wait for the first of them, and then find its verdict in the cache.
 _in_progress: "WeakValueDictionary[tuple[str, str], Lock]" = WeakValueDictionary()
 if hasattr(os, "register_at_fork"):
@@ -46,7 +46,7 @@ def judge(problem: Problem, completion: str | Completion, verifier: Verifier | N
     reply = thinking.split(completion.text, completion.thinking_open).reply
     if reply is None:
         return Verdict(False)
-    answer = _FINDERS[problem.kind](reply, completion.finish_reason != "length")
+    answer = remarks.committed_answer(reply, _finder(problem, completion.finish_reason != "length"))
     if verifier is not None:
         return Verdict(bool(verifier.verify(problem, reply)), answer)
     if problem.kind == "choice":
@@ -69,6 +69,14 @@ def _as_completion(completion: object) -> Completion:
             'string, or a Completion. From a list of messages, pass messages[-1]["content"].'
         )
     return Completion.of(completion)
+
+
+def _finder(problem: Problem, complete: bool) -> Callable[[str], str | None]:
+    if problem.kind == "choice":
+        return partial(choice_answer.find, complete=complete)
+    if yes_no_answer.is_asked_for(problem.answer):
+        return partial(yes_no_answer.find, complete=complete)
+    return partial(math_answer.find, complete=complete, question=problem.question)
 
 
 def _reference_letter(problem: Problem) -> str:

@@ -14,10 +14,11 @@ _CUE = re.compile(
     r"""(?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!naive\ )
         (?<!each\ correct\ )(?<!per\ correct\ )(?<!each\ )(?<!of\ correct\ )(?<!from\ correct\ )
         (?<!if\ the\ )(?<!whether\ the\ )(?<!find\ the\ )(?<![^I]\ think\ the\ )
-        \b(?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter))
+        \b(?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter|pick|statement))
         (?:\ (?:to|for)\ (?:the|this|your)\ (?:question|problem))?
         (?:[*_ ]{0,4}(?:[:：=]|[-–—]\ |(?=\(\w\)\.?$)|(?:is|are|(?:should|must|will)\ be)\b[*_ ]{0,3}:?)
            | [*_]{0,2}\ {0,2}(?=\n))
+      | (?P<key>["'](?:final[_ ]?)?answer["']\ ?:)
       | ^(?:choice|option): | <answer> | <boxed> | 答案[是为為]?\ ?[:：]?
       | (?<!\#)\#{4}(?=\ {0,3}[-$\\(]{0,3}    # GSM8K's marker, not a Markdown heading
             (?:\d[^\n]{0,20}(?<![a-z]{2}) | [\d,.]{1,20}(?<!\.)\ \w{1,20} | [a-z]\)?)[ \r]{0,3}$)
@@ -25,6 +26,16 @@ _CUE = re.compile(
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 _SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|<\\?[/|｜]")
+# The reply reports, doubts or checks such a statement, and does not make it.
+_NOT_ASSERTED = re.compile(
+    r"\b(?:doubt|not (?:sure|certain)|check|verify|(?:might|may) (?:say|claim)|says|claims)(?: that)? the $"
+)
+_FIELD = re.compile(r""""([^"]*)"|'([^']*)'|(\[[^\]]*\]|[^,}\n]+)""")
+_CONTRAST = re.compile(
+    r"^\D*?(?:\bnot|n['’]t) \W*(?:\d|[A-Z]\b)[^;]{0,30}?"
+    r"(?:,? but(?: rather)?(?: it(?: is|['’]s))?|[,;:–—] ?it(?: is|['’]s)(?: actually)?) "
+    r"(?=\W*(?:\d|[A-Z]\b|frac|sqrt))"
+)
 _DISPLAY = re.compile(r"\\\[.*?\\\]|\$\$.*?\$\$", re.DOTALL)
 
 _WITHDRAWAL = re.compile(
@@ -52,13 +63,19 @@ _LEADS_TO = re.compile(r"[=+→⇒]|\\to|->")
 def statements(reply: str) -> Iterator[Span]:
     """The sentences that follow cues such as "the answer is", last first."""
     for cue in reversed(deque(_CUE.finditer(reply), maxlen=MAX_STATEMENTS)):
+        if _NOT_ASSERTED.search(reply[max(cue.start() - 30, 0) : cue.start()]):
+            continue
         rest = reply[cue.end() : cue.end() + WINDOW]
         body = re.sub(r"^(?:[\s:：]|[*_]{2,})+", "", rest)
         if re.match(r"1\. +[*A-Z]", body) and "\n" in rest[: len(rest) - len(body)]:
             continue  # A heading over numbered steps.
+        if cue["key"] and (field := _FIELD.match(body)):
+            text = field[field.lastindex or 0].replace("\\\\", "\\")
+            yield Span(cue.start(), cue.end() + len(rest) - len(body) + field.end(), text.strip())
+            continue
         end = _SENTENCE_END.search(on_one_line(body))
         sentence = on_one_line(body)[: end.start() if end else None]
-        yield Span(cue.start(), cue.end() + len(rest) - len(body) + len(sentence), sentence.strip())
+        yield Span(cue.start(), cue.end() + len(rest) - len(body) + len(sentence), affirmed(sentence))
 
 
 def last_sentences(reply: str) -> list[str]:
@@ -66,6 +83,11 @@ def last_sentences(reply: str) -> list[str]:
     sentences = re.split(r"(?<=[.!?])\s+|(?<=。)|\n", on_one_line(reply[-WINDOW:]))
     courtesy = re.compile(r"hope th|let me know|feel free", re.IGNORECASE)
     return [sentence.strip() for sentence in sentences if sentence.strip() and not courtesy.search(sentence)]
+
+
+def affirmed(sentence: str) -> str:
+    """The sentence less the value it rules out, in "not 12 but 15" or "15, not 12"."""
+    return re.sub(r",(?: and)? not \S+$", ".", _CONTRAST.sub("", sentence.strip()))
 
 
 def on_one_line(text: str) -> str:
