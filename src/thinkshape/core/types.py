@@ -26,8 +26,8 @@ class Problem:
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
             raise UserError(f"Unknown kind of problem {self.kind!r}. Use one of: {', '.join(KINDS)}.")
-        # Data sets often hold answers as numbers.
-        object.__setattr__(self, "answer", str(self.answer))
+        # Data sets hold answers as numbers too, and a missing one as None.
+        object.__setattr__(self, "answer", "" if self.answer is None else str(self.answer))
 
 
 @dataclass(frozen=True)
