@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
+from thinkshape.core.arithmetic.expressions import parse_expression
 from thinkshape.core.arithmetic.tokens import Token, tokenize
 
 MAX_UNIT_WORDS = 7
@@ -33,7 +35,8 @@ class Side:
 def read_chains(text: str) -> Iterator[list[Side]]:
     chain = [Side()]
     words = 0  # since the last piece of maths
-    for token in _spoken_operators(list(tokenize(text))):
+    tokens = list(_spoken_operators(list(tokenize(text))))
+    for token, after in pairwise([*tokens, Token("stop", "", 0, 0)]):
         side = chain[-1]
         if token.kind == "word" and token.text in _HEDGES and not side.tokens:
             side.approximate = True
@@ -52,10 +55,26 @@ def read_chains(text: str) -> Iterator[list[Side]]:
             yield chain
             # In "10 for 2 days + 5 = 15" the sum began before the 2.
             chain, words = [Side([token], doubtful=side.units[-1] in ("for", "per", "in", "at", "every"))], 0
+        elif _starts_another(chain, token, after):
+            yield chain
+            chain = [Side([token])]
         else:
             side.tokens.append(token)
+            side.doubtful |= token.text == "@"  # It may give a rate of interest, and not a price.
             words = 0
     yield chain
+
+
+def _starts_another(chain: list[Side], token: Token, after: Token) -> bool:
+    """True of the 5 in `12*3=36 5*8=40`, but not of the 200 in `40*30=1 200+5`."""
+    result = chain[-1].tokens
+    is_pair = len(chain) > 1 and bool(result) and result[-1].kind == token.kind == "number"
+    if not is_pair or after.kind not in ("+", "-", "*", "/", "^"):
+        return False
+    if len(token.text.partition(".")[0]) != 3:
+        return True
+    left, right = parse_expression(chain[-2].tokens), parse_expression(result)
+    return left is not None and right is not None and left.value == right.value
 
 
 def _is_unit(word: Token, side: Side) -> bool:
@@ -72,7 +91,9 @@ def _spoken_operators(tokens: list[Token]) -> Iterator[Token]:
     edge = Token("stop", "", 0, 0)
     padded = [edge, edge, *tokens, edge, edge]
     for earlier, before, token, after, later in zip(*(padded[shift:] for shift in range(5)), strict=False):
-        if token.kind != "word":
+        if token.text == "@" and after.kind == "number" and before.kind in ("number", "word"):
+            yield token._replace(kind="*")
+        elif token.kind != "word":
             yield token
         elif token.text in _SPOKEN_WITH_BY and after.text == "by" and later.kind in _STARTS_VALUE:
             yield token._replace(kind=_SPOKEN_WITH_BY[token.text])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import groupby
 
@@ -87,10 +87,20 @@ def _split_equations(terms: list[Term]) -> Iterator[list[Term]]:
             first = term.side.tokens[0]
             yield [*equation, Term(Expression(first.text, first.value, (first.value,)), Side([first]))]
             equation = []
+        if len(equation) > 1 and _restates_as_percent(equation[-1], term) and not agree(equation[0], term):
+            term = replace(term, side=replace(term.side, approximate=True))  # 1 / 3 = 0.33 = 33%
         equation.append(term)
-        if is_last or (term.is_number and len(equation) > 1):
+        if is_last or (
+            term.is_number and len(equation) > 1 and not _restates_as_percent(term, terms[position + 1])
+        ):
             yield equation
             equation = []
+
+
+def _restates_as_percent(before: Term, term: Term) -> bool:
+    """True of the end of `12 / 48 = 0.25 = 25%`."""
+    is_percent = term.is_number and term.expression.text.endswith("%")
+    return is_percent and before.is_number and before.expression.value == term.expression.value
 
 
 def _runs_on(before: Term, term: Term) -> bool:

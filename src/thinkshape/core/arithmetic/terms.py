@@ -27,6 +27,8 @@ class Term:
 
 
 def read_term(side: Side) -> Term | None:
+    if len(side.tokens) > 1 and side.tokens[-1].kind == "(":  # An aside opens: "= 24 (check: ...)".
+        side = replace(side, tokens=side.tokens[:-1], doubtful=True)
     tokens = _without_stray_brackets(side.tokens)
     is_dash = len(tokens) > 1 and tokens[0].kind == "-" and tokens[0].end < tokens[1].start
     # A dash may follow a word, as in "total - 3 + 4", and a stray bracket may end "P(5, 3)".

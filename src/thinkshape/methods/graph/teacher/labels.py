@@ -54,7 +54,7 @@ def _goal(before: str, after: str) -> list[str]:
     """From "Then add them to find the total cost:". An order with no goal leaves only what is counted."""
     if not _INSTRUCTION.match(before):
         return []
-    order = re.split(r"[:,]|\bwhich\b", before)
+    order = re.split(r":|(?<!\d),|,(?!\d)|\bwhich\b", before)
     goal = next(filter(None, map(_GOAL.fullmatch, reversed(order))), None)
     return shorten(essential(words_of(goal[1]))) if goal else _account("", after)
 

@@ -8,15 +8,13 @@ from thinkshape.core.arithmetic import Calculation, read_value
 from thinkshape.core.types import Problem
 from thinkshape.methods.graph.givens import CONSTANTS, read_givens
 from thinkshape.methods.graph.steps import Step, forms
+from thinkshape.methods.graph.teacher.context import NUMBER, context, nearby
 from thinkshape.methods.graph.teacher.labels import describe
 from thinkshape.methods.graph.teacher.solution import Sentence
 from thinkshape.methods.graph.teacher.wiring import Node
 
-MAX_CONTEXT = 300  # characters on either side of a calculation
-
-_NUMBER = re.compile(r"(?<![\w.,/])\d{1,3}(?:,?\d{3}){0,9}(?:\.\d{1,9})?(?![\d/])")
 _OUTCOMES = {"+": "sum", "-": "difference", "*": "product", "/": "quotient"}
-_REASON = re.compile(r"\b(?:because|since)\W*$")
+_PRECEDENCE = {"+": 0, "-": 0, "*": 1, "/": 1, "^": 2}
 
 
 def read_nodes(sentences: Sequence[Sentence], problem: Problem) -> list[Node]:
@@ -40,29 +38,27 @@ def _calculating_steps(sentence: Sentence, question: str) -> Iterator[Step]:
     starts = [0, *(found.end for found in calculations)]
     ends = [*(found.start for found in calculations[1:]), len(text)]
     for start, calculation, end in zip(starts, calculations, ends, strict=False):
-        before, after = _context(text[start : calculation.start], text[calculation.end : end], calculation)
-        name = describe(before[-MAX_CONTEXT:], after[:MAX_CONTEXT], question)
-        yield _labelled(name or _OUTCOMES.get(calculation.expression.operators[-1], ""), calculation.text)
+        before, after = context(text[start : calculation.start], text[calculation.end : end], calculation)
+        yield _labelled(describe(before, after, question) or _outcome(calculation), calculation.text)
 
 
-def _context(before: str, after: str, calculation: Calculation) -> tuple[str, str]:
-    if calculation.start == calculation.end:  # A note stands alone, and the prose repeats its result.
-        before, after = re.split(r"[\d(][^a-z]*[-+*/=]", before)[0], after.lstrip("0123456789.,")
-    # "He sold 50 cones because 100 / 2 = 50" describes the result where it first appears.
-    if _REASON.search(before[-20:]):
-        for number in _NUMBER.finditer(before):
-            if read_value(number[0]) == calculation.value:
-                return before[: number.start()], before[number.end() :]
-        return _REASON.sub("", before[-MAX_CONTEXT:]), after
-    return before, after
+def _outcome(calculation: Calculation) -> str:
+    """Named after the operation that is done last. A fraction written tight counts as a number."""
+    depth = 0
+    operators: list[tuple[int, int, int, str]] = []
+    for piece in re.split("[=≈]", calculation.text)[0].split():
+        depth += piece.count("(") - piece.count(")")
+        if piece in _PRECEDENCE:
+            operators.append((depth, _PRECEDENCE[piece], -len(operators), piece))
+    return _OUTCOMES.get(min(operators)[-1], "") if operators else ""
 
 
 def _stating_steps(sentence: Sentence, wanted: set[Fraction], question: str) -> Iterator[Step]:
-    for number in _NUMBER.finditer(sentence.text):
+    for number in NUMBER.finditer(sentence.text):
         if (value := read_value(number[0])) in wanted:
             wanted = wanted - {value}
             before, after = sentence.text[: number.start()], sentence.text[number.end() :]
-            name = describe(before[-MAX_CONTEXT:], after[:MAX_CONTEXT], question)
+            name = describe(*nearby(before, after), question)
             yield _labelled(re.sub(r"\S*\d\S* ?", "", name).strip(), number[0].replace(",", ""))
 
 
@@ -73,7 +69,7 @@ def _rounding(nodes: Sequence[Node], sentences: Sequence[Sentence], problem: Pro
     if answer is None or last is None or answer.denominator != 1 or not 0 < abs(answer - last) < 1:
         return []
     closing = " ".join(sentence.text for sentence in sentences).rpartition("=")[2]
-    if answer not in map(read_value, _NUMBER.findall(closing)):
+    if answer not in map(read_value, NUMBER.findall(closing)):
         return []
     return [Node(Step.read(f"rounded {'up' if answer > last else 'down'}: {answer}"), closing)]
 

@@ -8,6 +8,7 @@ from thinkshape.core.mermaid import Graph, find_graph
 from thinkshape.core.types import Problem
 from thinkshape.methods.graph.givens import read_givens
 from thinkshape.methods.graph.teacher.checks import parse_or_reject
+from thinkshape.methods.graph.teacher.closing import without_closing_check
 from thinkshape.methods.graph.teacher.nodes import read_nodes
 from thinkshape.methods.graph.teacher.solution import read_solution
 from thinkshape.methods.graph.teacher.wiring import wire
@@ -23,6 +24,7 @@ def graph_of_trace(problem: Problem) -> Graph:
     sentences = read_solution(problem.trace)
     if unread := [equation for sentence in sentences for equation in sentence.unread]:
         raise Rejected("unreadable equation", unread[0])
+    sentences = without_closing_check(sentences, problem)
     equations = sum(len(sentence.calculations) for sentence in sentences)
     if not equations:
         raise Rejected("no arithmetic", "the trace has no equation between numbers")

@@ -4,11 +4,12 @@ import re
 from dataclasses import dataclass, replace
 
 from thinkshape.core import thinking
-from thinkshape.core.arithmetic import Calculation, read_calculations, unread_equations
+from thinkshape.core.arithmetic import Calculation, read_calculations, unread_equations, written_numbers
 
 _NOTE = re.compile(r"<<([^<>\n]*)>>")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Ms\.)(?<!Dr\.)(?<!Mrs\.) +(?=[A-Z])")
 _DISPLAY_BREAK = re.compile(r"(?<=\\\[)\s+|\n(?=\\\])|\n(?=[ \t]{0,8}(?:\\\[|\$\$|=))")
+_FORMULA = re.compile(r"(?:[^=,;:.]|[.,]\d){1,120}=[ $]*")
 _FINAL_LINE = re.compile(r"^#### .*\s*\Z", re.MULTILINE)
 
 
@@ -52,9 +53,18 @@ def _read_sentence(written: str) -> Sentence:
     unread = [
         text[start:end]
         for start, end in unread_equations(text)
-        if not any(start <= at <= end for at in noted_at)
+        if not any(start <= at <= end for at in noted_at) and not _is_formula(text, start, calculations)
     ]
     return Sentence(text, sorted(calculations, key=lambda found: found.start), unread)
+
+
+def _is_formula(text: str, start: int, calculations: list[Calculation]) -> bool:
+    """True of "100 - total" in "change = 100 - total = 100 - 76 = 24", where the numbers are then put in."""
+    formula = _FORMULA.match(text, start)
+    return formula is not None and any(
+        found.start == formula.end() and set(written_numbers(formula[0])) <= set(found.expression.operands)
+        for found in calculations
+    )
 
 
 def _same_result(shown: Calculation, noted: Calculation) -> bool:
