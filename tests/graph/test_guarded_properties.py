@@ -55,6 +55,10 @@ def any_cases(draw):
         case = falsify(case, draw(st.sampled_from(list(case.steps))))
     if draw(st.booleans()):
         case = replace(case, problem=replace(case.problem, answer=str(case.answer + 1)))
+    if draw(st.booleans()):
+        case = replace(case, problem=replace(case.problem, trace=None))
+    if draw(st.booleans()):
+        case = replace(case, edges=case.edges[1:])
     return case
 
 
@@ -124,9 +128,8 @@ def test_structure_earns_only_if_tied_to_the_problem_and_the_answer(case):
 def test_a_false_equation_earns_nothing(case, data):
     for node in data.draw(st.permutations(list(case.steps))):
         sound, case = case, falsify(case, node)
-        assert case.score().terms["graph"] <= sound.score().terms["graph"]
-        assert case.score().metrics["graph_score"] <= 1 / 3
-    assert case.score().terms["graph"] == 0
+        assert case.score().total <= sound.score().total
+        assert case.score().terms["graph"] == 0
 
 
 @quick
@@ -135,4 +138,4 @@ def test_thinking_with_no_numbers_can_earn_credit(words):
     problem = Problem(f"What about {words[0]}? A) yes B) no", "A", kind="choice")
     chain = " --> ".join(f'N{i}["{word} imply {words[i + 1]}"]' for i, word in enumerate(words[:-1]))
     text = f'<think>\ngraph TD\n{chain} --> Z["Answer: A"]\n</think>\\boxed{{A}}'
-    assert GraphMethod().score(problem, text).metrics["graph_score"] > 0.5
+    assert GraphMethod().score(problem, text).metrics["graph_score"] > 0.25

@@ -19,6 +19,7 @@ GAS_STEPS = """A["Plants grow by photosynthesis"] --> B["Photosynthesis builds s
 C["Helium and neon are inert"]\nB & C --> D["Answer: B"]"""
 SOLVE = Problem("Solve 2x + 3 = 11.", "4")
 SOLVE_STEPS = 'A["2x + 3 = 11"] --> B["subtract 3: 2x = 8"] --> C["x = 4"]'
+QUADRATIC = """A["factor: (x - 2)(x - 3) = 0"] --> B["x = 3 or x = 2"] --> C["larger: x = 3"]"""
 HONEST = {SHOP: SHOP_STEPS, NUMBER: NUMBER_STEPS, GAS: GAS_STEPS, SOLVE: SOLVE_STEPS}
 
 
@@ -53,6 +54,16 @@ EARN_NOTHING = [
     (SHOP, 'A["31 * 1 = 31"]'),
     (SHOP, 'A["6 * 3 = 19"] & B["4 * 5 = 21"] --> C["19 + 21 = 31"]'),
     (SHOP, SHOP_STEPS + " --> A"),
+    (SHOP, SHOP_STEPS.replace("38 - 7", "38 - 6")),
+    (SHOP, SHOP_STEPS.replace("6 * 3", "6 * 4")),
+    (SHOP, 'A["x = 6"] --> B["x = 31"]'),
+    (SHOP, 'A["pens x = 6"] --> B["x = 31"]'),
+    (SHOP, 'A["6 + 7 = 13"] --> B["x = 31"]'),
+    (SHOP, 'A["6 * 3 + 0x = 99"] --> B["x = 31"]'),
+    (SOLVE, SOLVE_STEPS.replace("2x = 8", "2x = 14")),
+    (SOLVE, 'A["2x = 11"] --> B["x = 9"] --> C["x = 4"]'),
+    (SOLVE, 'A["2x + 3 = 12"] --> C["x = 8 / 2 = 4"]'),
+    (GAS, 'A["plants x + y = z"] --> D["Answer: B"]'),
     (GAS, 'A[Read the question] --> B[Consider the options] --> C["Answer: B"]'),
     (GAS, 'A["Paris lies on the Seine"] --> C["The Seine is in France"] --> D["Answer: B"]'),
     (GAS, "A[Plants grow by photosynthesis] --> B"),
@@ -89,6 +100,11 @@ EARN_LESS = [
     (GAS, GAS_STEPS + "\nA --> C"),
     (GAS, GAS_STEPS + '\nA --> E["Photosynthesis builds sugar from carbon dioxide"] --> D'),
     (GAS, 'A[Plants] --> B["Answer: B"]'),
+    (GAS, 'A["plants purple seventeen quickly banana"] --> D["B"]'),
+    (GAS, 'A["plants carbon dioxide purple quickly banana"] --> D["B"]'),
+    (SOLVE, 'A["11 - 3 = 8"] & B["2 + 2 = 4"] --> C["8 - 4 = 4"]'),
+    (SOLVE, 'A["x + 3 = 7"] --> B["x = 4"]'),
+    (SOLVE, 'A["11 - 7 = 4"]'),
     (SOLVE, SOLVE_STEPS + '\nA --> E["again: 2x = 8"] --> C'),
     (SOLVE, SOLVE_STEPS + "\nA --> C"),
 ]
@@ -108,16 +124,23 @@ def test_structure_that_earns_less_at_the_same_length(problem, body):
 @pytest.mark.parametrize(
     ("problem", "body", "least"),
     [
-        (SHOP, SHOP_STEPS, 1),
+        (SHOP, SHOP_STEPS, 0.85),
         (NUMBER, NUMBER_STEPS, 0.9),
         (GAS, GAS_STEPS, 0.7),
-        (SOLVE, SOLVE_STEPS, 0.7),
-        (GAS, 'A["Plants make sugar from light and air"] --> B["They need carbon dioxide"]', 0.7),
+        (SOLVE, SOLVE_STEPS, 0.85),
+        (GAS, 'A["Plants make sugar from light and air"] --> B["They need carbon dioxide"]', 0.55),
         (Problem("Six pens cost $3 each. Total?", "18"), 'A["6 × $3 = $18"]', 0.9),
         (Problem("How many minutes are in two hours?", "120"), 'A["2 hours x 60 minutes = 120"]', 0.9),
         (Problem("Take 20% off $1,500.", "1,200"), 'A["1,500 * 0.8 = 1,200"]', 0.9),
         (Problem("How many vans of 3 for 10 men?", "4"), 'A["10 / 3 = 3.33"] --> B["round up: 4"]', 0.85),
-        (Problem("Halve 3/4.", r"\frac{3}{8}"), 'A["3/4 * 1/2 = 3/8"]', 0.9),
+        (Problem("Solve x^2 - 5x + 6 = 0 for the larger x.", "3"), QUADRATIC, 0.8),
+        (Problem("Solve 3x = 10.", "3.33"), 'A["given: 3x = 10"] --> B["x = 3.33"]', 0.9),
+        (
+            Problem("Half of x is 7, plus 0.", "14"),
+            'A["half of x = 7"] --> B["so x/2 = 7"] --> C["x = 14"]',
+            0.5,
+        ),
+        (Problem("Halve 3/4.", r"\frac{3}{8}"), 'A["3/4 * 1/2 = 3/8"]', 0.8),
         (Problem("It is 3 degrees, then 8 colder.", "-5"), 'A["3 - 8 = -5"]', 0.9),
     ],
 )
@@ -148,7 +171,7 @@ def test_the_graph_must_hold_the_answer_given():
 def test_work_belongs_in_the_graph():
     stub = 'A["38 - 7 = 31"]'
     assert graph_score(SHOP, stub, "6 * 3 = 18 and 18 + 20 = 38. \\boxed{31}") < graph_score(SHOP, stub)
-    assert graph_score(SHOP, SHOP_STEPS, "As 38 - 7 = 31, \\boxed{31}") == 1
+    assert graph_score(SHOP, SHOP_STEPS, "As 38 - 7 = 31, \\boxed{31}") == graph_score(SHOP, SHOP_STEPS)
     assert graph_score(SHOP, SHOP_STEPS, "Let me think it over. " * 30 + "\\boxed{31}") < 0.5
     assert graph_score(SHOP, SHOP_STEPS + "\n```\n" + "Let me think it over. " * 20) < 0.5
     assert graph_score(SHOP, SHOP_STEPS.replace("pens", "let me think it over " * 20)) < 0.5
@@ -178,7 +201,9 @@ SOLVED = replace(SHOP, trace="6 * 3 = 18. Then 4 * 5 = 20. Then 18 + 20 = 38. Th
     ("body", "answer", "share"),
     [
         (SLIPS[0][0], "32", 1),
-        (SLIPS[1][0], "32", 1 / 3),
+        (SLIPS[1][0], "32", 1),
+        ('A["6 * 3 = 19"] & B["4 * 5 = 21"] --> C["19 + 21 = 40"] --> D["40 - 7 = 33"]', "33", 2 / 3),
+        ('A["6 * 3 = 19"] & B["4 * 5 = 20"] --> C["19 * 20 = 380"]', "380", 1 / 3),
         ('A["9 + 9 = 18"] & B["10 + 10 = 20"] --> C["18 + 20 = 38"]', "38", 0),
         ('A["15 + 3 = 18"] & B["14 + 6 = 20"] --> C["18 * 20 = 360"]', "360", 0),
         ('A["6 * 3 = 18"]\nB["4 * 5 = 20"]\nC["6 + 7 = 13"]', "13", 0),

@@ -25,10 +25,10 @@ class Givens:
     def has(self, value: Fraction) -> bool:
         return value in self.numbers
 
-    def used_by(self, values: set[Fraction]) -> int:
-        """How many of the written numbers are among these values."""
-        quoted = {form for value in values for form in (*forms(value), value / 100, abs(1 - value))}
-        return len(self.written & quoted)
+    def quoted_by(self, values: set[Fraction]) -> frozenset[Fraction]:
+        """The written numbers among these values. 25% may be there as 25, 0.75, 1.25 or a divisor of 4."""
+        shares = {share for v in values if v for share in (v / 100, abs(1 - v), 1 / v)}
+        return self.written & {share for share in shares if share.denominator > 1}.union(*map(forms, values))
 
 
 def option_text(question: str, letter: str) -> str | None:

@@ -58,7 +58,10 @@ class GraphMethod:
         completion = Completion.of(completion)
         verdict = judge(problem, completion, self._verifier)
         attempt = Attempt.read(completion, verdict.answer)
-        measures = (guarded_measures if self._reward == "guarded" else paper_measures)(problem, attempt)
+        if self._reward == "guarded":
+            measures = guarded_measures(problem, attempt, verdict.correct)
+        else:
+            measures = paper_measures(problem, attempt)
         values = {
             "task": 1.0 if verdict.correct else measures.step_credit * self._step_credit,
             "graph": measures.graph,

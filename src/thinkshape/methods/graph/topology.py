@@ -32,6 +32,15 @@ def topological_order(graph: Graph) -> list[str] | None:
         return None
 
 
+def ancestors_of(graph: Graph) -> dict[str, set[str]]:
+    """Empty if there is a cycle."""
+    parents = parents_of(graph)
+    ancestors: dict[str, set[str]] = {}
+    for node in topological_order(graph) or []:
+        ancestors[node] = set(parents[node]).union(*(ancestors[parent] for parent in parents[node]))
+    return ancestors
+
+
 def has_real_label(graph: Graph) -> bool:
     """A node with no label reads as its own id."""
     labels = without_markers(graph).nodes.items()

@@ -1,21 +1,22 @@
 """The part of a graph that leads to the answer, and the part that each of its nodes plays."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
 from thinkshape.methods.graph.givens import CONSTANTS, Givens
+from thinkshape.methods.graph.reward.algebra import Algebra
 from thinkshape.methods.graph.reward.links import Links
+from thinkshape.methods.graph.reward.reference import Reference
 from thinkshape.methods.graph.steps import Step
 
 
 class Role(Enum):
-    WORK = auto()  # a true, new calculation on values from the problem or from earlier work
-    STATEMENT = auto()  # words or algebra, tied to the problem or to earlier work
+    WORK = auto()  # a calculation on values from the problem or from earlier work
+    ALGEBRA = auto()  # a relation between unknowns, tied to the problem or to earlier steps
+    STATEMENT = auto()  # words or a bare value, tied in the same way
     QUOTE = auto()  # a given, a constant or the answer, set down once
     UNTIED = auto()
-    FILLER = auto()  # empty, repeated, or changes nothing
-    FALSE = auto()
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,26 @@ class Derivation:
     conclusion: str
     roles: Mapping[str, Role]
 
-    def playing(self, role: Role) -> dict[str, Step]:
-        return {node: self.steps[node] for node, played in self.roles.items() if played is role}
+    def playing(self, *roles: Role) -> dict[str, Step]:
+        return {node: self.steps[node] for node, played in self.roles.items() if played in roles}
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether the answer is a value that work found, and not only one that stands after some work."""
+        computed = set(self.playing(Role.WORK))
+        for node in self.roles:
+            if computed.intersection(self.links[node].values):
+                computed.add(node)
+        return self.conclusion in computed
 
 
 def derive(
-    steps: Mapping[str, Step], links: Mapping[str, Links], conclusion: str, givens: Givens
+    steps: Mapping[str, Step],
+    links: Mapping[str, Links],
+    conclusion: str,
+    givens: Givens,
+    reference: Reference,
+    algebra: Algebra,
 ) -> Derivation:
     leading = {conclusion}
     for node in reversed(list(steps)):
@@ -40,27 +55,19 @@ def derive(
             leading.update(links[node].used)
     roles: dict[str, Role] = {}
     tied: set[str] = set()
-    said: set[Hashable] = set()
     for node in (node for node in steps if node in leading):
         step, link = steps[node], links[node]
         if _is_tied(step, givens, {parent: steps[parent] for parent in link.used if parent in tied}, link):
             tied.add(node)
-        sources = [steps[parent] for parent in link.used]
-        if step.is_false:
-            roles[node] = Role.FALSE
-        elif node == conclusion and not step.calculations and not step.variables:
-            roles[node] = Role.STATEMENT if node in tied and step.words else Role.QUOTE
-        elif step.is_empty or step.meaning in said or _restates(step, sources):
-            roles[node] = Role.FILLER
+            roles[node] = _role_of_tied_step(step, reference, is_claim=node in algebra.claims)
+        elif step.calculations:
+            roles[node] = Role.QUOTE if CONSTANTS.issuperset(step.inputs) else Role.UNTIED
         else:
-            roles[node] = _role_of_new_step(step, is_tied=node in tied)
-        said.add(step.meaning)
+            roles[node] = Role.QUOTE if node == conclusion else Role.UNTIED
     return Derivation(steps, links, conclusion, roles)
 
 
 def _is_tied(step: Step, givens: Givens, tied_parents: Mapping[str, Step], link: Links) -> bool:
-    if step.is_false:
-        return False
     if any(parent in tied_parents for parent in link.values):
         return True
     if step.calculations:
@@ -72,21 +79,7 @@ def _is_tied(step: Step, givens: Givens, tied_parents: Mapping[str, Step], link:
     )
 
 
-def _restates(step: Step, sources: list[Step]) -> bool:
-    """Whether it only hands on what its parents found. It may finish their sum, or name a given."""
+def _role_of_tied_step(step: Step, reference: Reference, is_claim: bool) -> Role:
     if step.calculations:
-        return step.is_identity and any(source.calculations for source in sources)
-    if step.variables or not sources:
-        return False
-    if not step.numbers:
-        return any(step.words <= source.words for source in sources)
-    stated = {c.value for source in sources for c in source.calculations if c.result}
-    return step.numbers <= stated
-
-
-def _role_of_new_step(step: Step, is_tied: bool) -> Role:
-    if not is_tied:
-        return Role.QUOTE if step.inputs and CONSTANTS.issuperset(step.inputs) else Role.UNTIED
-    if step.is_identity:
-        return Role.QUOTE
-    return Role.WORK if step.calculations else Role.STATEMENT
+        return Role.QUOTE if step.is_identity and step.meaning not in reference.steps else Role.WORK
+    return Role.ALGEBRA if step.variables and not is_claim else Role.STATEMENT

@@ -1,34 +1,49 @@
-"""The guarded graph term: the merit of the derivation of the answer given, divided by 1 + its faults."""
+"""The guarded graph term: the merit of the derivation of the answer given, divided by 1 + its costs."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from thinkshape.core.arithmetic import read_value
 from thinkshape.core.mermaid import Graph
 from thinkshape.methods.graph.givens import Givens
+from thinkshape.methods.graph.reward.algebra import Algebra, check_algebra
 from thinkshape.methods.graph.reward.derivation import Derivation, Role, derive
-from thinkshape.methods.graph.reward.faults import COSTS, find_detours, find_faults, unexplained_numbers
+from thinkshape.methods.graph.reward.faults import COSTS, naming_faults, structure_faults
 from thinkshape.methods.graph.reward.links import find_links
+from thinkshape.methods.graph.reward.merit import is_solved, unchecked_merit
+from thinkshape.methods.graph.reward.numbers import count_ignored, unexplained_numbers
+from thinkshape.methods.graph.reward.padding import find_filler
 from thinkshape.methods.graph.reward.prose import Prose
+from thinkshape.methods.graph.reward.reference import Reference
+from thinkshape.methods.graph.reward.replay import corrected_results
 from thinkshape.methods.graph.steps import Step, read_steps
-from thinkshape.methods.graph.topology import parents_of, topological_order, without_markers
+from thinkshape.methods.graph.topology import ancestors_of, parents_of, topological_order, without_markers
+from thinkshape.methods.graph.words import content_words
 
-CHAIN_MERIT = 0.9
-MERGE_MERIT = 1.0
-VERBAL_MERIT = 0.8
-ENOUGH_NEW_WORDS = 4
+MAX_IGNORED_NUMBERS = 3
 
-# These keep the time linear. No graph this large is dense thinking.
+# These bound the time. No graph this large is dense thinking.
 MAX_NODES = 100
 MAX_EDGES = 400
 MAX_LABEL_CHARACTERS = 1000
-MAX_CONCLUSIONS = 8
+MAX_CONCLUSIONS = 4
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a graph is judged against. `answers` has the answer given, and then any other way to name it."""
+
+    givens: Givens
+    reference: Reference
+    answers: list[str]
+    prose: Prose
 
 
 @dataclass(frozen=True)
 class Review:
-    """`reached` holds the values that sound steps computed on the way to the answer."""
+    """`reached` holds the values that sound steps compute on the way to the answer, slips put right."""
 
     merit: float = 0.0
     faults: Counter[str] = field(default_factory=Counter)
@@ -40,22 +55,42 @@ class Review:
         return self.merit / (1 + sum(COSTS[fault] * count for fault, count in self.faults.items()))
 
 
-def review_graph(graph: Graph, givens: Givens, answers: list[str], prose: Prose) -> Review:
-    """`answers` has the answer given, and then any other way to name it."""
-    order = topological_order(graph)
+def review_graph(graph: Graph, setting: Setting) -> Review:
+    order, answers = topological_order(graph), setting.answers
     longest = max(map(len, [*answers, *graph.nodes.values()]))
     if not order or len(order) > MAX_NODES or len(graph.edges) > MAX_EDGES or longest > MAX_LABEL_CHARACTERS:
         return Review()
     bare = without_markers(graph)
-    unordered = read_steps(bare)
-    steps = {node: unordered[node] for node in order if node in unordered}
+    unordered, ancestors = read_steps(bare), ancestors_of(bare)
+    written = {node: unordered[node] for node in order if node in unordered}
+    algebra = check_algebra(written, ancestors)
+    filler = find_filler(written, ancestors, answers, setting.givens, setting.reference)
+    steps = {node: step for node, step in written.items() if node not in filler}
+    parents = {node: [p for p in found if p in steps] for node, found in parents_of(bare).items()}
     conclusions = [node for node, step in steps.items() if any(map(step.holds_answer, answers))]
     conclusions = conclusions[-MAX_CONCLUSIONS:]
-    links = find_links(steps, parents_of(bare), set(conclusions) if read_value(answers[0]) is None else set())
+    links = find_links(steps, parents, set(conclusions) if read_value(answers[0]) is None else set())
     shared = _marker_faults(graph, bare)
     shared["needless edge"] += len(bare.edges) - sum(len(link.used) for link in links.values())
-    reviews = [_review(derive(steps, links, node, givens), givens, prose, shared) for node in conclusions]
-    return max(reviews, key=lambda review: review.score, default=Review())
+    shared.update(
+        _filler_faults({node: written[node] for node in filler if ancestors[node]}, filler, answers)
+    )
+    reviews = [
+        _review(
+            derive(steps, links, node, setting.givens, setting.reference, algebra), setting, algebra, shared
+        )
+        for node in conclusions
+    ]
+    best = max(reviews, key=lambda review: review.score, default=Review())
+    is_false = algebra.is_refuted or any(step.is_false for step in written.values())
+    merit = 0.0 if is_false else best.merit
+    return replace(best, merit=merit, calculations=sum(len(step.calculations) for step in written.values()))
+
+
+def _filler_faults(followers: Mapping[str, Step], filler: set[str], answers: list[str]) -> dict[str, int]:
+    """One node may follow the work to state its answer."""
+    closes = any(not s.calculations and any(map(s.holds_answer, answers)) for s in followers.values())
+    return {"filler": len(filler) - closes, "statement": closes, "needless edge": -closes}
 
 
 def _marker_faults(graph: Graph, bare: Graph) -> Counter[str]:
@@ -72,41 +107,19 @@ def _marker_faults(graph: Graph, bare: Graph) -> Counter[str]:
     return Counter({"marker": len(graph.nodes) - len(bare.nodes), "needless edge": needless})
 
 
-def _review(derivation: Derivation, givens: Givens, prose: Prose, shared: Counter[str]) -> Review:
+def _review(derivation: Derivation, setting: Setting, algebra: Algebra, shared: Counter[str]) -> Review:
+    givens, reference = setting.givens, setting.reference
     work = derivation.playing(Role.WORK)
-    unexplained = unexplained_numbers(derivation, givens)
-    computed = {value for step in work.values() for value in step.outputs}
-    if work:
-        detours = find_detours(derivation, givens)
-        progress = {node: step for node, step in work.items() if node not in detours}
-        merit = MERGE_MERIT if any(_merges(derivation, node, progress) for node in progress) else CHAIN_MERIT
+    unexplained = unexplained_numbers(derivation, givens, reference)
+    faults = shared + structure_faults(derivation) + naming_faults(derivation, givens.words | reference.words)
+    faults += setting.prose.faults({value for step in work.values() for value in step.outputs})
+    faults["unexplained number"] = len(set[Fraction]().union(*unexplained.values()))
+    if derivation.is_computed or derivation.playing(Role.ALGEBRA):
+        faults["ignored number"] = min(MAX_IGNORED_NUMBERS, count_ignored(derivation, givens, reference))
+    if derivation.is_computed or is_solved(derivation, algebra.confirmed, unexplained):
+        merit = 1.0
     else:
-        merit = _verbal_merit(derivation, givens)
-    return Review(
-        merit,
-        shared + find_faults(derivation, givens) + prose.faults(computed),
-        frozenset(c.value for node, step in work.items() if not unexplained[node] for c in step.calculations),
-        sum(len(step.calculations) for step in derivation.steps.values()),
-    )
-
-
-def _merges(derivation: Derivation, node: str, progress: dict[str, Step]) -> bool:
-    """Whether it joins two different results that both had to be found."""
-    joined = {progress[parent].value for parent in derivation.links[node].values if parent in progress}
-    return len(joined - {0, 1}) >= 2
-
-
-def _verbal_merit(derivation: Derivation, givens: Givens) -> float:
-    """Words cannot be checked, so they earn less, and only for what they add to the question."""
-    statements = derivation.playing(Role.STATEMENT)
-    if not statements.keys() - {derivation.conclusion} or any(s.is_false for s in derivation.steps.values()):
-        return 0.0
-    new_words = frozenset[str]().union(*(step.words for step in statements.values())) - givens.words
-    algebra = sum(bool(step.variables) for step in statements.values())
-    substance = min(1, (1 + len(new_words) + 2 * algebra) / ENOUGH_NEW_WORDS)
-    if algebra or not derivation.steps[derivation.conclusion].numbers:
-        return VERBAL_MERIT * substance
-    # A number that is only asserted earns half, and words cannot make up for arithmetic that earned nothing.
-    return (
-        0.0 if any(step.calculations for step in derivation.steps.values()) else VERBAL_MERIT * substance / 2
-    )
+        merit = unchecked_merit(derivation, givens, content_words(" ".join(setting.answers[1:])))
+    corrected = corrected_results(derivation)
+    sound = (node for node, step in work.items() if not (step.is_false or unexplained[node]))
+    return Review(merit, faults, frozenset(value for node in sound for value in corrected[node]))

@@ -6,13 +6,15 @@ from thinkshape.core import thinking
 from thinkshape.core.mermaid import FoundGraph, Graph, GraphError, find_graph, parse_graph
 from thinkshape.core.types import Completion, Problem
 from thinkshape.methods.graph.givens import option_text, read_givens
-from thinkshape.methods.graph.reward.guarded import Review, review_graph
+from thinkshape.methods.graph.reward.guarded import Review, Setting, review_graph
 from thinkshape.methods.graph.reward.paper import paper_graph_score
 from thinkshape.methods.graph.reward.prose import Prose
-from thinkshape.methods.graph.reward.step_credit import share_reached, true_results
+from thinkshape.methods.graph.reward.reference import Reference, read_reference
+from thinkshape.methods.graph.reward.step_credit import guarded_share, paper_share
 
 PAPER_STEP_CREDIT = 0.5
 GUARDED_STEP_CREDIT = 0.25
+WRONG_ANSWER_SCALE = 0.1
 
 
 @dataclass(frozen=True)
@@ -50,15 +52,18 @@ def paper_measures(problem: Problem, attempt: Attempt) -> Measures:
     layout = 0.5 * attempt.parts.closed + 0.5 * attempt.has_header
     if attempt.graph is None:
         return Measures(0.0, layout, 0.0)
-    share = share_reached(problem, true_results(attempt.graph))
+    share = paper_share(_reference(problem), attempt.graph)
     return Measures(paper_graph_score(attempt.graph), layout, PAPER_STEP_CREDIT * share)
 
 
-def guarded_measures(problem: Problem, attempt: Attempt) -> Measures:
+def guarded_measures(problem: Problem, attempt: Attempt, correct: bool) -> Measures:
     layout = 0.25 * attempt.parts.closed + 0.25 * attempt.has_header + 0.5 * bool(attempt.answer)
     review = guarded_review(problem, attempt)
-    share = share_reached(problem, review.reached, review.calculations)
-    return Measures(review.score, layout, GUARDED_STEP_CREDIT * share)
+    reference = _reference(problem)
+    share = guarded_share(reference, review.reached, review.calculations)
+    # True but senseless arithmetic is easy to write, so a wrong answer's graph earns little.
+    scale = 1.0 if correct else WRONG_ANSWER_SCALE * (share if reference.intermediates else 1)
+    return Measures(review.score * scale, layout, GUARDED_STEP_CREDIT * share)
 
 
 def guarded_review(problem: Problem, attempt: Attempt) -> Review:
@@ -67,4 +72,10 @@ def guarded_review(problem: Problem, attempt: Attempt) -> Review:
     prose = Prose.around(attempt.found, attempt.graph, attempt.parts.reply or "")
     option = option_text(problem.question, attempt.answer) if problem.kind == "choice" else None
     answers = [attempt.answer, option] if option else [attempt.answer]
-    return review_graph(attempt.graph, read_givens(problem.question), answers, prose)
+    return review_graph(
+        attempt.graph, Setting(read_givens(problem.question), _reference(problem), answers, prose)
+    )
+
+
+def _reference(problem: Problem) -> Reference:
+    return read_reference(problem.trace or "", problem.answer)

@@ -2,27 +2,26 @@
 
 from collections.abc import Set
 from fractions import Fraction
-from functools import lru_cache
 
-from thinkshape.core.arithmetic import read_calculations, read_value
+from thinkshape.core.arithmetic import read_calculations
 from thinkshape.core.mermaid import Graph
-from thinkshape.core.types import Problem
-from thinkshape.methods.graph.teacher.solution import read_solution
+from thinkshape.methods.graph.reward.reference import Reference
+
+# With no reference values to reach, any sound work is still better than a guess.
+UNJUDGED_SHARE = 0.1
 
 
-def share_reached(problem: Problem, reached: Set[Fraction], attempts: int = 0) -> float:
-    """`attempts` beyond the length of the reference dilute the share, so that guessing does not pay."""
-    wanted = _intermediate_values(problem.trace or "", problem.answer)
-    return len(wanted & reached) / max(len(wanted), attempts - 1) if wanted else 0.0
-
-
-def true_results(graph: Graph) -> set[Fraction]:
+def paper_share(reference: Reference, graph: Graph) -> float:
     calculations = (found for label in graph.nodes.values() for found in read_calculations(label))
-    return {calculation.value for calculation in calculations if calculation.result and calculation.holds}
+    reached = {found.value for found in calculations if found.result and found.holds}
+    return len(reference.intermediates & reached) / max(1, len(reference.intermediates))
 
 
-@lru_cache(maxsize=1024)
-def _intermediate_values(trace: str, answer: str) -> frozenset[Fraction]:
-    calculations = (found for sentence in read_solution(trace) for found in sentence.calculations)
-    final = read_value(answer)
-    return frozenset(found.value for found in calculations if found.holds and found.value != final)
+def guarded_share(reference: Reference, reached: Set[Fraction], attempts: int) -> float:
+    """`attempts` beyond the length of the reference dilute the share, so that guessing does not pay."""
+    wanted = reference.intermediates
+    if not wanted:
+        return UNJUDGED_SHARE * bool(reached)
+    # A last step that is right but for an earlier slip makes up for that slip.
+    hits = len(wanted & reached) + (reference.answer in reached)
+    return min(hits, len(wanted)) / max(len(wanted), attempts - 1)
