@@ -118,3 +118,14 @@ def test_names_earn_more_than_their_tokens_cost(known):
     assert named > score(known(BAKER), HONEST[BAKER], tokens=60).total
     assert named > total("so", "so", "so", "so", tokens=68)
     assert named > total("buns", "buns", "buns", "buns", tokens=68)
+
+
+@pytest.mark.parametrize(
+    ("question", "step", "answer"),
+    [
+        ("Ann eats 1/2 a pie and Bob 1/2 a pie. How much pie?", "pie eaten: 1/2 + 1/2 = 1", "1"),
+        ("Red and blue are in the ratio 10:45. How many parts?", "parts: 10 + 45 = 55", "55"),
+    ],
+)
+def test_halves_and_ratios_are_real_work(question, step, answer):
+    assert score(Problem(question, answer), f'A["{step}"]').metrics["graph_score"] > 0.8

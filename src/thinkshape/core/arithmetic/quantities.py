@@ -28,6 +28,8 @@ _MULTIPLES = {
     "triple": 3,
 }
 _FRACTION = re.compile(r"(?<![\d.])(\d{1,9})(?:/|\}\{)([1-9]\d{0,8})(?!\d)")
+# 10:45 is a time of day or a ratio, and a step may use either part.
+_BESIDE_COLON = re.compile(r"(?<![\d.])\d{1,9}(?=:\d)|(?<=\d:)\d{1,9}(?!\d)")
 
 
 def written_numbers(text: str) -> list[Fraction]:
@@ -38,6 +40,7 @@ def written_numbers(text: str) -> list[Fraction]:
 def implied_numbers(text: str) -> set[Fraction]:
     """The numbers that a step may take from the text: 40% gives 40 and 0.4, "half" gives 2 and 0.5."""
     found = {Fraction(int(top), int(bottom)) for top, bottom in _FRACTION.findall(text)}
+    found.update(map(Fraction, _BESIDE_COLON.findall(text)))
     running = Fraction(0)  # what the words so far add up to, as in "two hundred fifty"
     for token in tokenize(text):
         if token.kind == "number":

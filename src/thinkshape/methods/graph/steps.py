@@ -43,6 +43,8 @@ def is_identity(calculation: Calculation) -> bool:
     """True of `x * 1`, `x + 0`, `x + 5 - 5` and `x - x`, but not of `70 - 35 = 35`."""
     expression = calculation.expression
     operands, value = list(expression.operands), abs(expression.value)
+    if value == 1 and "+" in expression.operators and 0 not in operands and "-" not in expression.operators:
+        return False  # Parts that make a whole, as in 1/2 + 1/2.
     if value in (0, 1) and len(operands) == 2 and operands[0] == operands[1]:
         return True
     if value not in operands:
