@@ -10,6 +10,11 @@ ANSWER_FORMATS = {
 }
 
 
+def boxed_reply(answer: str) -> str:
+    """A reply in the format that the prompt asks for."""
+    return f"The answer is \\boxed{{{answer}}}."
+
+
 @dataclass(frozen=True)
 class Prompt:
     """A method's instructions, and an answer format if it is not the one of the problem's kind."""

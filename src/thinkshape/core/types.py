@@ -12,6 +12,11 @@ KINDS = ("math", "choice")
 Message = dict[str, str]
 
 
+def check_kind(kind: str) -> None:
+    if kind not in KINDS:
+        raise UserError(f"Unknown kind of problem {kind!r}. Use one of: {', '.join(KINDS)}.")
+
+
 @dataclass(frozen=True)
 class Problem:
     """A question and its reference answer. `trace` is a worked solution or a model's own reasoning."""
@@ -24,8 +29,7 @@ class Problem:
     meta: Mapping[str, Any] = field(default_factory=dict, hash=False)
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS:
-            raise UserError(f"Unknown kind of problem {self.kind!r}. Use one of: {', '.join(KINDS)}.")
+        check_kind(self.kind)
         # Data sets hold answers as numbers too, and a missing one as None.
         object.__setattr__(self, "answer", "" if self.answer is None else str(self.answer))
 

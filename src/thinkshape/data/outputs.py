@@ -7,10 +7,10 @@ from dataclasses import replace
 from functools import cache
 from typing import Literal
 
-from thinkshape.core.types import Completion, Problem
+from thinkshape.core.types import Completion, Problem, check_kind
 from thinkshape.data.cells import Cells
 from thinkshape.data.files import read_rows
-from thinkshape.data.records import Record, check_kind, model_text, read_record, usual_kind
+from thinkshape.data.records import Record, model_text, read_record, usual_kind
 from thinkshape.data.roles import checked_columns
 
 # What an earlier scoring concluded. It is worked out again, never carried over.
@@ -34,7 +34,8 @@ def read_outputs(
 
     `kind` and `thinking_open` override the columns of those names.
     """
-    check_kind(kind)
+    if kind is not None:
+        check_kind(kind)
     named = checked_columns(columns)
 
     @cache

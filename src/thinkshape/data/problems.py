@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.core.errors import UserError
-from thinkshape.core.types import Problem
+from thinkshape.core.types import Problem, check_kind
 from thinkshape.data.cells import Cells
 from thinkshape.data.files import EXTENSIONS, expand_home, read_rows
 from thinkshape.data.generator import generate_problems
 from thinkshape.data.hub import read_dataset
-from thinkshape.data.records import Record, check_kind, model_text, read_record, usual_kind
+from thinkshape.data.records import Record, model_text, read_record, usual_kind
 from thinkshape.data.roles import checked_columns
 from thinkshape.data.rows import Row
 
@@ -39,7 +39,8 @@ def load_problems(
     `seed` chooses among generated problems.
     Input that cannot be read in full raises UserError.
     """
-    check_kind(kind)
+    if kind is not None:
+        check_kind(kind)
     columns = checked_columns(columns)
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UserError(f"limit must be a whole number, 1 or more, not {limit!r}.")

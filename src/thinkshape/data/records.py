@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from thinkshape.core import thinking
-from thinkshape.core.errors import UserError
 from thinkshape.core.grading.boxes import find_boxes
 from thinkshape.core.types import KINDS, Problem
 from thinkshape.data.cells import Cells
@@ -29,11 +28,6 @@ class Record:
 
     def problem(self, kind: str) -> Problem:
         return Problem(self.question, self.answer, self.id, kind, self.trace, self.meta)
-
-
-def check_kind(kind: str | None) -> None:
-    if kind is not None and kind not in KINDS:
-        raise UserError(f"Unknown kind of problem {kind!r}. Use one of: {', '.join(KINDS)}.")
 
 
 def usual_kind(records: Iterable[Record]) -> str:

@@ -7,6 +7,7 @@ from thinkshape.core import thinking
 from thinkshape.core.arithmetic import read_value, written_numbers
 from thinkshape.core.errors import Rejected, UserError
 from thinkshape.core.grading import judge
+from thinkshape.core.prompts import boxed_reply
 from thinkshape.core.types import Completion, Model, Problem, Score, Verifier
 from thinkshape.methods.terms import choose_weights, share_of_cap
 
@@ -53,7 +54,7 @@ class PlainMethod:
             raise Rejected("no trace")
         if not self._reaches_answer(problem, solution):
             raise Rejected("misses the answer", f"the solution does not arrive at {problem.answer}")
-        return thinking.join(working, f"The answer is \\boxed{{{problem.answer}}}.")
+        return thinking.join(working, boxed_reply(problem.answer))
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:
         completion = Completion.of(completion)

@@ -6,17 +6,9 @@ from fractions import Fraction
 from thinkshape.core.arithmetic.chains import read_chains
 from thinkshape.core.arithmetic.expressions import parse_expression
 from thinkshape.core.arithmetic.tokens import tokenize
+from thinkshape.core.number_names import CARDINALS, DENOMINATORS, SCALES
 
-_SMALL = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen"
-_TEENS = "sixteen seventeen eighteen nineteen"
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
-_PARTS = "half third fourth fifth sixth seventh eighth ninth tenth"
-_CARDINALS = {
-    **{word: value for value, word in enumerate(f"{_SMALL} {_TEENS}".split())},
-    **{word: 10 * value for value, word in enumerate(_TENS.split(), start=2)},
-}
-_DENOMINATORS = {"quarter": 4, **{word: value for value, word in enumerate(_PARTS.split(), start=2)}}
-_SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
+_SCALES = {"dozen": 12, "hundred": 100, **SCALES}
 _MULTIPLES = {
     "twice": 2,
     "double": 2,
@@ -57,15 +49,15 @@ def implied_numbers(text: str) -> set[Fraction]:
 
 def _read_word(word: str, running: Fraction) -> tuple[Fraction, list[Fraction]]:
     stem = word.removesuffix("s")
-    if word in _CARDINALS:
-        value = Fraction(_CARDINALS[word])
+    if word in CARDINALS:
+        value = Fraction(CARDINALS[word])
         total = running + value if running % 10 == 0 and running > value else value
         return total, [value, total]
     if stem in _SCALES and running < 1000:
         total = (running or Fraction(1)) * _SCALES[stem]
         return total, [Fraction(_SCALES[stem]), total]
-    if stem in _DENOMINATORS:
-        parts = Fraction(_DENOMINATORS[stem])
+    if stem in DENOMINATORS:
+        parts = Fraction(DENOMINATORS[stem])
         return Fraction(0), [parts, 1 / parts, (running or 1) / parts]
     if word in ("cent", "cents", "percent"):
         return Fraction(0), [running / 100]

@@ -6,6 +6,7 @@ from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
 from thinkshape.core.grading import judge
 from thinkshape.core.mermaid import write_graph
+from thinkshape.core.prompts import boxed_reply
 from thinkshape.core.types import Completion, Model, Problem, Score, Verifier
 from thinkshape.methods.graph.reward.measures import Attempt, guarded_measures, paper_measures
 from thinkshape.methods.graph.teacher.checks import check_graph
@@ -52,7 +53,7 @@ class GraphMethod:
             )
         graph = graph_of_trace(problem)
         check_graph(graph, problem)
-        return thinking.join(write_graph(graph), f"The answer is \\boxed{{{problem.answer}}}.")
+        return thinking.join(write_graph(graph), boxed_reply(problem.answer))
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:
         completion = Completion.of(completion)
