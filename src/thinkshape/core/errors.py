@@ -8,6 +8,10 @@ class UserError(ValueError):
     """A mistake in the user's input. The message names the file, row or key, and the cure."""
 
 
+class TooLong(UserError):
+    """One request does not fit the model's context. Others may."""
+
+
 class Rejected(Exception):
     """A problem that cannot become a training row.
 

@@ -57,6 +57,16 @@ class Grpo(Training):
     patience: Count = 10
 
 
+class Server(Settings):
+    """How served models are called."""
+
+    concurrency: Annotated[int, Field(gt=0, le=1024, strict=True)] = 8
+    timeout: Positive = 1800
+    retries: Annotated[int, Field(ge=0, strict=True)] = 5
+    api_key_env: str = "OPENAI_API_KEY"
+    extra_body: dict[str, Any] = {}
+
+
 class Generation(Settings):
     max_tokens: Count = 2048
     temperature: NonNegative = 0.0

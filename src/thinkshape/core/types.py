@@ -39,6 +39,7 @@ class Completion:
     """What a model wrote. Counts are None where no tokenizer or server gave them.
 
     `thinking_open` says that the prompt ended inside the thinking, so text with no closing tag is no reply.
+    `discarded_tokens` were generated on the way, and are in neither the text nor `tokens`.
     """
 
     text: str
@@ -48,6 +49,7 @@ class Completion:
     max_tokens: int | None = None
     finish_reason: Literal["stop", "length"] = "stop"
     thinking_open: bool = False
+    discarded_tokens: int = 0
 
     @classmethod
     def of(cls, completion: "str | Completion") -> "Completion":
@@ -56,13 +58,20 @@ class Completion:
 
 @dataclass(frozen=True)
 class Request:
-    """One generation. `prefix` starts the model's turn, and is not part of the completion."""
+    """One generation. `prefix` starts the model's turn, and is not part of the completion.
+
+    `schema` is a JSON schema for the reply, and `thinking=False` switches thinking off; a model that cannot
+    do either ignores it. `purpose` names the call, so that it can be sent to a model of its own.
+    """
 
     messages: Sequence[Message]
     max_tokens: int
     prefix: str = ""
     temperature: float = 0.0
     seed: int = 0
+    schema: Mapping[str, Any] | None = None
+    thinking: bool = True
+    purpose: str = ""
 
 
 @dataclass(frozen=True)
