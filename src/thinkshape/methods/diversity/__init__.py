@@ -1,0 +1,1 @@
+"""Thinking as prose that tags its candidate answers and its changes of approach (DiScO)."""
