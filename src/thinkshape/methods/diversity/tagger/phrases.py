@@ -1,0 +1,62 @@
+"""What the words around a value say about it. Each pattern sees only a short window of the text."""
+
+import re
+
+_MARKUP = r"(?:[\s$€£*:~\"]|\\[()\[\]$])*"
+_HEDGES = (
+    r"(?:,? (?:indeed|still|just|simply|actually|probably|likely|definitely|really|also|then|either|exactly"
+    r"|approximately|about|around|roughly|option|choice))*"
+)
+_IS = r"(?:is|are|was|(?:should|would|must|could|might|will|may|has to|seems to)(?: \w+)? be)"
+
+
+def _before(words: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{words}){_HEDGES}{_MARKUP}\Z", re.IGNORECASE)
+
+
+OFFERS = _before(
+    rf"\banswers?(?: here| to (?:the|this) \w+)?(?: {_IS}| of| as|\**:)|\b(?:is|was) the (?:\w+ )?answer"
+    rf"|\bfinal (?:result|value) {_IS}|\b(?:go|stick) with|\bcorrect (?:option|choice) {_IS}|(?<!#)####(?= \Z)"
+)
+YIELDS = _before(
+    r"\b(?:is|are|be|was|equals?|equal to|gives?|gives us|gets?|got|yields|makes|leaves|(?:simplifies|reduces) to)"
+    r"|\b(?:(?:resulting|results) in|leading to|totall?ing|total of|giving|making|leaving)"
+    r"|['’]s|>>|\b(?:so|thus|hence|therefore|yes|again),?"
+)
+SETS_ASIDE = _before(
+    r"\b(?:not|isn['’]t|than|times|plus|minus|(?:divided|multiplied) by|step|case|part|equation)|<<"
+)
+OFFERED = re.compile(
+    rf"{_MARKUP}(?:[a-z]+ )?{_IS}{_HEDGES} (?:the|our|my) (?:final |correct |right )?(?:answer|option|choice)\b"
+)
+# The value is only an operand, or a calculator note that GSM8K follows with the result itself.
+GOES_ON = re.compile(
+    r"(?:\\\)|\$)? ?(?:(?:times|plus|minus|divided|multiplied|squared|(?:more|less|fewer) than)\b|x ?\$?\d"
+    r"|(?:[a-z]+ ){1,2}[-+*/×÷] ?\$?\d)"
+)
+CONCLUDES = re.compile(r"\W*(?:so|thus|therefore|hence|that means|this means|in total)\b", re.IGNORECASE)
+SENTENCE_END = re.compile(r"[.?!]\s+|(?<![\[$:\s])[ \t]*\n\s*")
+ENDS_SENTENCE = re.compile(r"[^\d=.?!\n]{0,60}(?:[.?!](?!\d)|\n|\Z)")
+
+_FILLERS = frozenset(
+    "the and for are how many much what does did has have will with that this find which from all its his her "  # noqa: SIM905
+    "they she there your answer express compute determine".split()
+)
+
+
+def asked_words(question: str) -> set[str]:
+    """The words of the sentence that asks."""
+    sentences = re.split(r"(?<=[.?!])\s+", question.strip())
+    asking = [
+        s for s in sentences if re.search(r"\?|\b(?:find|compute|calculate|determine)\b", s, re.IGNORECASE)
+    ]
+    return _stems((asking or sentences)[-1])
+
+
+def is_about(asked: set[str], sentence: str) -> bool:
+    return bool(asked) and len(asked & _stems(sentence)) >= min(3, (len(asked) + 1) // 2)
+
+
+def _stems(text: str) -> set[str]:
+    words = re.findall(r"(?<![\\a-z])[a-z]{3,}", text.lower())
+    return {word.removesuffix("s")[:5] for word in words if word not in _FILLERS}
