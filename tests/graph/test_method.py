@@ -37,7 +37,8 @@ def test_weights_are_replaced_by_name_and_survive_pickling():
 
 
 def test_the_public_surface_is_small():
-    assert [name for name in dir(GraphMethod()) if name[0] != "_"] == ["annotate", "instructions", "score"]
+    public = [name for name in dir(GraphMethod()) if name[0] != "_"]
+    assert public == ["annotate", "instructions", "score", "teacher_requests"]
 
 
 def test_length_is_capped():
@@ -66,11 +67,6 @@ def test_a_verifier_decides_what_is_right():
 def test_graphs_that_are_not_valid(body):
     metrics = GraphMethod().score(PROBLEM, f"<think>\ngraph TD\n{body}\n</think>\\boxed{{18}}").metrics
     assert (metrics["valid_graph"], metrics["graph_score"]) == (0, 0)
-
-
-def test_a_model_teacher_is_refused():
-    with pytest.raises(UserError, match="no model teacher"):
-        GraphMethod().annotate(PROBLEM, teacher=object())
 
 
 LABELS = st.lists(st.sampled_from([*"0136+-*/^=%(x.: ", "18", "pens", "Start", "9^9"]), max_size=9).map(

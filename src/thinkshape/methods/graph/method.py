@@ -7,9 +7,10 @@ from thinkshape.core.errors import UserError
 from thinkshape.core.grading import judge
 from thinkshape.core.mermaid import write_graph
 from thinkshape.core.prompts import boxed_reply
-from thinkshape.core.types import Completion, Model, Problem, Score, Verifier
+from thinkshape.core.types import Completion, Model, Problem, Request, Score, Verifier
 from thinkshape.methods.graph.reward.measures import Attempt, guarded_measures, paper_measures
 from thinkshape.methods.graph.teacher.checks import check_graph
+from thinkshape.methods.graph.teacher.model import model_graph, planned_requests
 from thinkshape.methods.graph.teacher.rules import graph_of_trace
 from thinkshape.methods.graph.topology import is_valid
 from thinkshape.methods.terms import choose_weights, share_of_cap
@@ -47,13 +48,13 @@ class GraphMethod:
 
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
         """The completion to train on, made from the problem's trace, or raise Rejected."""
-        if teacher is not None:
-            raise UserError(
-                "The graph method has no model teacher yet. Leave the teacher out to use its rules."
-            )
-        graph = graph_of_trace(problem)
+        graph = graph_of_trace(problem) if teacher is None else model_graph(teacher, problem, self._verifier)
         check_graph(graph, problem)
         return thinking.join(write_graph(graph), boxed_reply(problem.answer))
+
+    def teacher_requests(self, problem: Problem) -> list[Request]:
+        """The calls that `annotate` makes to a teacher if no check fails, for estimates. May raise Rejected."""
+        return planned_requests(problem, self._verifier)
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:
         completion = Completion.of(completion)
