@@ -36,7 +36,7 @@ def load_problems(
     """Read problems from a file, a hub data set or a folder laid out like one, or from "generated".
 
     `columns` maps a role, such as "question", to a column's name. `limit` takes the first rows.
-    `seed` chooses among generated problems.
+    `seed` chooses among generated problems, and the config "diverse" gives them traces that change approach.
     Input that cannot be read in full raises UserError.
     """
     if kind is not None:
@@ -45,11 +45,11 @@ def load_problems(
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UserError(f"limit must be a whole number, 1 or more, not {limit!r}.")
     if source == GENERATED:
-        if config is not None or columns:
-            raise UserError("Generated problems have no config or columns. Leave them out.")
+        if columns:
+            raise UserError("Generated problems have no columns. Leave them out.")
         if kind not in (None, "math"):
             raise UserError(f"Generated problems are of kind math, not {kind}. Leave the kind out.")
-        return generate_problems(split or "train", limit or GENERATED_COUNT, seed or 0)
+        return generate_problems(split or "train", limit or GENERATED_COUNT, seed or 0, config)
     if seed is not None:
         raise UserError(f"Only generated problems have a seed. Leave it out for {source}.")
     records = []

@@ -29,6 +29,10 @@ class Step(NamedTuple):
     right: int
     value: int
 
+    def line(self) -> str:
+        label = self.label[0].upper() + self.label[1:]
+        return f"{label}: {self.left} {self.symbol} {self.right} = {self.value}."
+
 
 class Story:
     def __init__(self, rng: random.Random) -> None:
@@ -73,10 +77,3 @@ class Story:
     def arithmetic(self) -> str:
         """The steps, whatever their wording and the order of their operands."""
         return str(sorted((step.symbol, sorted([step.left, step.right])) for step in self.steps))
-
-    def solution(self) -> str:
-        lines = [
-            f"{label[0].upper()}{label[1:]}: {left} {symbol} {right} = {value}."
-            for label, left, symbol, right, value in self.steps
-        ]
-        return "\n".join([*lines, f"The answer is {self.steps[-1].value}."])

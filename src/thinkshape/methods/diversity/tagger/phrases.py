@@ -16,41 +16,42 @@ def _before(words: str) -> re.Pattern[str]:
 
 OFFERS = _before(
     rf"\banswers?(?: here| to (?:the|this) \w+)?(?: {_IS}| of| as|\**:)|\b(?:is|was) the (?:\w+ )?answer"
-    rf"|\bfinal (?:result|value) {_IS}|\b(?:go|stick) with|\bcorrect (?:option|choice) {_IS}|(?<!#)####(?= \Z)"
+    rf"|\bfinal (?:result|value) {_IS}|\bcorrect (?:option|choice) {_IS}"
+    r"|\b(?:go|stick) with|(?<!#)####(?= \Z)"
 )
 YIELDS = _before(
-    r"\b(?:is|are|be|was|equals?|equal to|gives?|gives us|gets?|got|yields|makes|leaves|(?:simplifies|reduces) to)"
-    r"|\b(?:(?:resulting|results) in|leading to|totall?ing|total of|giving|making|leaving)"
-    r"|['’]s|>>|\b(?:so|thus|hence|therefore|yes|again),?"
+    r"\b(?:is|are|be|was|equals?|equal to|gives?|gives us|gets?|got|yields|makes|leaves)"
+    r"|\b(?:(?:resulting|results) in|(?:simplifies|reduces|leading) to|totall?ing|total of)"
+    r"|['’]s|>>|\b(?:giving|making|leaving|so|thus|hence|therefore|yes|again),?"
 )
 SETS_ASIDE = _before(
     r"\b(?:not|isn['’]t|than|times|plus|minus|(?:divided|multiplied) by|step|case|part|equation)|<<"
 )
 OFFERED = re.compile(
-    rf"{_MARKUP}(?:[a-z]+ )?{_IS}{_HEDGES} (?:the|our|my) (?:final |correct |right )?(?:answer|option|choice)\b"
+    rf"{_MARKUP}(?:[a-z]+ )?{_IS}{_HEDGES} (?:the|our|my) "
+    r"(?:final |correct |right )?(?:answer|option|choice)\b"
 )
 # The value is only an operand, or a calculator note that GSM8K follows with the result itself.
 GOES_ON = re.compile(
     r"(?:\\\)|\$)? ?(?:(?:times|plus|minus|divided|multiplied|squared|(?:more|less|fewer) than)\b|x ?\$?\d"
     r"|(?:[a-z]+ ){1,2}[-+*/×÷] ?\$?\d)"
 )
+STATES_ANSWER = re.compile(rf"\banswer {_IS}\b|^#### ", re.IGNORECASE | re.MULTILINE)
 CONCLUDES = re.compile(r"\W*(?:so|thus|therefore|hence|that means|this means|in total)\b", re.IGNORECASE)
 SENTENCE_END = re.compile(r"[.?!]\s+|(?<![\[$:\s])[ \t]*\n\s*")
 ENDS_SENTENCE = re.compile(r"[^\d=.?!\n]{0,60}(?:[.?!](?!\d)|\n|\Z)")
 
-_FILLERS = frozenset(
-    "the and for are how many much what does did has have will with that this find which from all its his her "  # noqa: SIM905
-    "they she there your answer express compute determine".split()
+_ASKS = re.compile(r"\?|\b(?:find|compute|calculate|determine)\b", re.IGNORECASE)
+_FILLER = re.compile(
+    "the|and|for|are|how|many|much|what|does|did|has|have|will|with|that|this|which|from|all|its|his|her"
+    "|they|she|there|your|answer|express|find|compute|calculate|determine"
 )
 
 
 def asked_words(question: str) -> set[str]:
     """The words of the sentence that asks."""
     sentences = re.split(r"(?<=[.?!])\s+", question.strip())
-    asking = [
-        s for s in sentences if re.search(r"\?|\b(?:find|compute|calculate|determine)\b", s, re.IGNORECASE)
-    ]
-    return _stems((asking or sentences)[-1])
+    return _stems(next(filter(_ASKS.search, reversed(sentences)), sentences[-1]))
 
 
 def is_about(asked: set[str], sentence: str) -> bool:
@@ -59,4 +60,4 @@ def is_about(asked: set[str], sentence: str) -> bool:
 
 def _stems(text: str) -> set[str]:
     words = re.findall(r"(?<![\\a-z])[a-z]{3,}", text.lower())
-    return {word.removesuffix("s")[:5] for word in words if word not in _FILLERS}
+    return {word.removesuffix("s")[:5] for word in words if not _FILLER.fullmatch(word)}

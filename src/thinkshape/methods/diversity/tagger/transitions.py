@@ -6,10 +6,17 @@ _LEAD_IN = r"(?:(?:but|hmm+|oh|no|so|or|now|okay|however|and)[,.]? ){0,2}"
 _INTEND = (
     r"(?:let me|let['’]s|let us|(?:maybe |perhaps )?(?:I|we) (?:should|could|can))(?: just| also| quickly)?"
 )
-_ROUTE = r"(?:another|an alternative|a (?:different|second|better|simpler|smarter)) (?:way|approach|method|idea|route|thought)"
-_DOUBT = r"wait(?: a (?:second|minute|moment))?(?! for| until| times?\b)|hold on|hang on|oops|on second thought|actually(?=,)|scratch that"
+_ROUTE = (
+    r"(?:another|an alternative|a (?:different|second|better|simpler|smarter)) "
+    r"(?:way|approach|method|idea|route|thought)"
+)
+_DOUBT = (
+    r"wait(?: a (?:second|minute|moment))?(?! for| until| times?\b)"
+    r"|hold on|hang on|oops|on second thought|actually(?=,)|scratch that"
+)
 _ERROR = (
-    r"(?:maybe |perhaps )?I (?:(?:must|may|might) have )?(?:made (?:a mistake|an error)|mis(?:read|counted|calculated))"
+    r"(?:maybe |perhaps )?I (?:(?:must|may|might) have )?"
+    r"(?:made (?:a mistake|an error)|mis(?:read|counted|calculated))"
     r"|(?:that|this) (?:can['’]t be right|doesn['’]t (?:work|seem right)|is wrong)"
 )
 _CHECK = (
