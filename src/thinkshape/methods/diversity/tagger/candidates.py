@@ -56,5 +56,9 @@ def _boxed(thinking: str) -> set[Mention]:
 def _named(thinking: str, answer: str) -> list[Mention]:
     """An answer in words, such as a name, is no mathematics, so it is looked for as it is."""
     name = re.sub(r"\\text\w*|[{}]", "", answer).strip()
-    found = re.finditer(rf"\b{re.escape(name)}\b", thinking, re.IGNORECASE) if _NAME.fullmatch(name) else ()
+    found = (
+        re.finditer(rf"(?<![\w\\]){re.escape(name)}\b", thinking, re.IGNORECASE)
+        if _NAME.fullmatch(name)
+        else ()
+    )
     return [Mention(match.start(), *match.span()) for match in found]

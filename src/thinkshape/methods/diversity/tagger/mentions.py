@@ -8,14 +8,17 @@ from fractions import Fraction
 from thinkshape.core.grading.notation import tidy, without_text_commands
 from thinkshape.core.grading.numerals import read_number, without_digit_groups
 from thinkshape.core.grading.units import split_unit
+from thinkshape.core.tags import CANDIDATE, TRANSITION
 
 MAX_VALUE_LENGTH = 200
 _TOKEN = re.compile(
-    r"(?P<skip>\\[()\[\],;! $]|[$€£&~]|\*\*|\\(?:text|mathrm|mbox)\w{0,2} ?\{[^{}]{0,80}\})"
+    r"(?P<skip>\\[()\[\],;! $]|[$€£&~]|\*\*|\\(?:text|mathrm|mbox)\w{0,2} ?\{[^{}]{0,80}\}"
+    r"|<<[^<>\n]{0,80}>>)"
     r"|(?P<equals>[=≈≡]|\\(?:approx|equiv)\b)"
     r"|(?P<open>\\left ?(?:\\\{|[(\[])|\\\{|[({\[]|\\begin\{\w?matrix\})"
     r"|(?P<close>\\right ?(?:\\\}|[)\]])|\\\}|[)}\]]|\\end\{\w?matrix\})"
-    r"|(?P<stop>\\(?:q?quad|implies|[rR]ightarrow|pmod|begin|end)\b|\\(?:boxed|fbox) ?\{)"
+    r"|(?P<stop>\\(?:q?quad|implies|[rR]ightarrow|pmod|begin|end|text)\b"
+    rf"|\\(?:boxed|fbox|{CANDIDATE}|{TRANSITION}) ?\{{)"
     r"|(?P<number>\d+(?:,\d{3}(?!\d)|:\d\d(?!\d))*(?:\.\d+)?)"
     r"|(?P<symbol>\\[a-zA-Z]+|(?:sqrt|pi|sin|cos|tan|cot|log|ln)(?![a-z])|\\?%|[°π√∞²³¼-¾θ])"
     r"|(?P<letter>(?![aAI] [a-z]{2})[a-zA-Z](?![a-zA-Z'’])|(?<=\d)[a-z]{2}(?![a-z]))"

@@ -21,17 +21,17 @@ OFFERS = _before(
 )
 YIELDS = _before(
     r"\b(?:is|are|be|was|equals?|equal to|gives?|gives us|gets?|got|yields|makes|leaves)"
-    r"|\b(?:(?:resulting|results) in|(?:simplifies|reduces|leading) to|totall?ing|total of)"
-    r"|['’]s|>>|\b(?:giving|making|leaving|so|thus|hence|therefore|yes|again),?"
+    r"|\b(?:(?:resulting|results) in|(?:simplifies|reduces|leads|leading) to|totall?ing|total of)"
+    r"|['’]s|\b(?:giving|making|leaving|so|thus|hence|therefore|yes|again),?"
 )
 SETS_ASIDE = _before(
-    r"\b(?:not|isn['’]t|than|times|plus|minus|(?:divided|multiplied) by|step|case|part|equation)|<<"
+    r"\b(?:not|isn['’]t|than|times|plus|minus|(?:divided|multiplied) by|step|case|part|equation|mod|modulo)"
 )
 OFFERED = re.compile(
     rf"{_MARKUP}(?:[a-z]+ )?{_IS}{_HEDGES} (?:the|our|my) "
     r"(?:final |correct |right )?(?:answer|option|choice)\b"
 )
-# The value is only an operand, or a calculator note that GSM8K follows with the result itself.
+# The value is only an operand.
 GOES_ON = re.compile(
     r"(?:\\\)|\$)? ?(?:(?:times|plus|minus|divided|multiplied|squared|(?:more|less|fewer) than)\b|x ?\$?\d"
     r"|(?:[a-z]+ ){1,2}[-+*/×÷] ?\$?\d)"
