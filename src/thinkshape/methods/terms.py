@@ -1,13 +1,16 @@
-"""What the rewards of all methods share: their weights, and the cost of length."""
+"""What the rewards of all methods share: their weights and caps, and the cost of length."""
 
 import math
 from collections.abc import Mapping
+from typing import TypeVar
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.thinking import token_count
 from thinkshape.core.types import Completion
 
 DEFAULT_MAX_TOKENS = 8192
+
+_Number = TypeVar("_Number", int, float)
 
 
 def share_of_cap(completion: Completion) -> float:
@@ -20,13 +23,29 @@ def choose_weights(
     """The weights of the named reward, with the user's own in place of some."""
     if not isinstance(reward, str) or reward not in rewards:
         raise UserError(f"Unknown reward {reward!r}. Use one of: {', '.join(rewards)}.")
-    defaults, weights = rewards[reward], {} if weights is None else weights
-    names = ", ".join(defaults)
-    if not isinstance(weights, Mapping):
-        raise UserError(f"weights is {weights!r}. Give a number for any of these terms, by name: {names}.")
-    for name, weight in weights.items():
-        if name not in defaults:
-            raise UserError(f"Unknown term {name!r} in weights. Use any of: {names}.")
+    chosen = _replace(rewards[reward], weights, "weights")
+    for name, weight in chosen.items():
         if isinstance(weight, bool) or not isinstance(weight, int | float) or not math.isfinite(weight):
             raise UserError(f"The weight of {name} is {weight!r}. Use a finite number.")
-    return {name: float(weights.get(name, default)) for name, default in defaults.items()}
+    return {name: float(weight) for name, weight in chosen.items()}
+
+
+def choose_caps(defaults: Mapping[str, int], caps: Mapping[str, int] | None) -> dict[str, int]:
+    """The most that each count may reach, with the user's own caps in place of some."""
+    chosen = _replace(defaults, caps, "caps")
+    for name, cap in chosen.items():
+        if isinstance(cap, bool) or not isinstance(cap, int) or cap < 0:
+            raise UserError(f"The cap of {name} is {cap!r}. Use a whole number, 0 or more.")
+    return chosen
+
+
+def _replace(
+    defaults: Mapping[str, _Number], given: Mapping[str, _Number] | None, setting: str
+) -> dict[str, _Number]:
+    given, names = {} if given is None else given, ", ".join(defaults)
+    if not isinstance(given, Mapping):
+        raise UserError(f"{setting} is {given!r}. Give a number for any of these terms, by name: {names}.")
+    for name in given:
+        if name not in defaults:
+            raise UserError(f"Unknown term {name!r} in {setting}. Use any of: {names}.")
+    return {**defaults, **given}

@@ -1,0 +1,1 @@
+"""The guarded reward: which tags mark real routes to the answer."""
