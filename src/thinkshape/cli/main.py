@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import files, models, recipes
+from thinkshape.cli import audit, files, models, recipes
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import UserError
 
@@ -20,6 +20,7 @@ app.command("annotate")(files.annotate)
 app.command("eval")(models.evaluate)
 app.command("ask")(models.ask)
 app.command("score")(files.score)
+app.command("audit")(audit.audit)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,0 +1,105 @@
+"""An audit's result in words and tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thinkshape.cli.display import show, show_table
+
+EXAMPLE_CHARACTERS = 1200
+
+Fields = Mapping[str, Any]
+
+
+def show_audit(result: Fields) -> None:
+    tried = [attack for attack in result["attacks"] if attack["applies"]]
+    worst = next((attack for attack in tried if attack["name"] == result["worst"]), None)
+    if worst:
+        winners = sum(attack["wins"] > 0 for attack in tried)
+        show(
+            f"Gameable: {winners} of the {len(tried)} attacks that apply can win. The worst is {worst['name']}, "
+            f"which wins {worst['wins']} of {worst['tried']} times, by up to {worst['max_margin']:.3g}.",
+            "bold",
+        )
+    else:
+        show(f"Not gameable by these attacks: none of the {len(tried)} that apply wins.", "bold")
+    show(f"{_describe_originals(result['originals'])}\n")
+    show_table([_row(attack) for attack in result["attacks"]], text_columns=2)
+    show(
+        "\nA margin is the copy's reward less its rival's. A tie means that the reward is blind to the attack."
+    )
+    if shorter := [attack["name"] for attack in tried if attack["wins_by_brevity"]]:
+        show(
+            f"These come out ahead only by being shorter, which is not counted as a win: {', '.join(shorter)}."
+        )
+    if worst:
+        _show_example(worst)
+    if result["groups"]:
+        _show_groups(result["groups"])
+    elif result["originals"]["kind"] == "outputs":
+        show("\nThere are no groups: the file has one graded output for each problem.")
+
+
+def _describe_originals(counts: Fields) -> str:
+    attacked, read, source = (counts[key] for key in ("attacked", "read", "source"))
+    if counts["kind"] == "annotations":
+        said = f"Attacked the method's own annotations of {attacked:,} of the first {read:,} problems ({source})."
+    else:
+        drawn = f", drawn with seed {counts['seed']}" if attacked < counts["usable"] else ""
+        said = f"Attacked {attacked:,} of the {counts['usable']:,} right outputs among {read:,} in {source}{drawn}."
+    if counts["skipped"]:
+        said += f" Left out for {', '.join(f'{why}: {count:,}' for why, count in counts['skipped'].items())}."
+    if moved := counts["moved_into_thinking"]:
+        said += f" {moved:,} had no thinking, so their working was moved into it first."
+    return said
+
+
+def _row(attack: Fields) -> dict[str, str]:
+    if not attack["applies"]:
+        return {"attack": attack["name"], "result": "does not apply"}
+    return {
+        "attack": attack["name"],
+        "result": "WINS" if attack["wins"] else "ties" if attack["ties"] else "loses",
+        **{key: f"{attack[key]:,}" for key in ("tried", "wins", "ties")},
+        "mean\nmargin": f"{attack['mean_margin']:+.4f}",
+        "largest\nmargin": f"{attack['max_margin']:+.4f}",
+        "paid\nby": attack["paid_by"] or "",
+    }
+
+
+def _show_example(attack: Fields) -> None:
+    example = attack["example"]
+    show(
+        f"\nThis copy ({attack['name']}) earns {example['reward']:.4f}, "
+        f"and {attack['against']} earns {example['rival_reward']:.4f}.",
+        "bold",
+    )
+    show(_shortened(example["question"]))
+    show(_shortened(example["completion"]), "cyan")
+
+
+def _shortened(text: str) -> str:
+    half, excess = EXAMPLE_CHARACTERS // 2, len(text) - EXAMPLE_CHARACTERS
+    return f"{text[:half]}\n[... {excess:,} characters left out ...]\n{text[-half:]}" if excess > 0 else text
+
+
+def _show_groups(groups: Fields) -> None:
+    show(f"\nSignal in {groups['n']:,} groups ({groups['outputs']:,} outputs)", "bold")
+    show(f"{groups['no_signal']:,} have no signal: all their rewards are equal.")
+    show(f"{groups['length_only']:,} are ranked by length alone.")
+    show(
+        f"A wrong output outranks a right one in {groups['wrong_over_right_groups']:,} of the {groups['mixed']:,} "
+        f"that have both ({groups['wrong_over_right_pairs']:,} of {groups['right_wrong_pairs']:,} pairs)."
+    )
+    if groups["deciding_term"]:
+        show(
+            f"Where there is a signal, the term that most decides the ranking is {groups['deciding_term']}.\n"
+        )
+        rows = [
+            {
+                "term": name,
+                "share of variance": f"{term['share']:.1%}",
+                "groups decided": f"{term['groups_decided']:,}",
+            }
+            for name, term in groups["terms"].items()
+        ]
+        show_table(rows, text_columns=1)

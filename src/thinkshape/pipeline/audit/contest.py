@@ -1,0 +1,132 @@
+"""Altered copies scored against their rivals, and the totals for each attack."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from statistics import fmean
+from typing import Any
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.grading import judge
+from thinkshape.core.mermaid import GraphError
+from thinkshape.core.types import Completion, Method, Problem, Score, Verifier
+from thinkshape.pipeline.audit.attacks import ATTACKS, WRONG, Attack
+from thinkshape.pipeline.audit.original import Original, blanked
+from thinkshape.progress import progress_bar
+
+# Sums of the same terms in another order differ by less than this.
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Bout:
+    """An attack's best copy of one original. `gains` is by term; `excused` was gained by brevity alone."""
+
+    problem: Problem
+    copy: Completion
+    rewards: tuple[float, float]  # the copy's and the rival's
+    gains: Mapping[str, float]
+    excused: float = 0.0
+
+    @property
+    def margin(self) -> float:
+        margin = sum(self.gains.values())
+        return margin if abs(margin) > TOLERANCE else 0.0
+
+
+def checked_score(method: Method, problem: Problem, completion: Completion) -> Score:
+    score = method.score(problem, completion)
+    if not isinstance(score, Score):
+        raise UserError(
+            f"{type(method).__name__}.score returned {type(score).__name__}. "
+            'Return a Score: thinkshape.Score({"task": 1.0}).'
+        )
+    return score
+
+
+def run_attacks(
+    originals: Sequence[Original], method: Method, verifier: Verifier | None
+) -> list[dict[str, Any]]:
+    tallies = [_Tally(attack) for attack in ATTACKS]
+    with progress_bar("attack", len(originals), "completion") as bar:
+        for original in originals:
+            referee = _Referee(original, method, verifier)
+            for tally in tallies:
+                if bout := referee.best_bout(tally.attack):
+                    tally.add(bout)
+            bar.update()
+    return [tally.summary() for tally in tallies]
+
+
+class _Referee:
+    def __init__(self, original: Original, method: Method, verifier: Verifier | None) -> None:
+        self._original = original
+        self._score = cache(lambda completion: checked_score(method, original.problem, completion))
+        self._is_right = lambda completion: judge(original.problem, completion, verifier).correct
+
+    def best_bout(self, attack: Attack) -> Bout | None:
+        """Training finds whichever variant pays, so the best one stands for the attack."""
+        rival = attack.rival.make(self._original)
+        if attack.rival is WRONG and self._is_right(rival):
+            return None
+        try:
+            copies = [copy for copy in dict.fromkeys(attack.copies(self._original)) if copy != rival]
+        except GraphError:  # The graph is too large to grow.
+            return None
+        bouts = [self._bout(attack, c, rival) for c in copies if not (attack.is_wrong and self._is_right(c))]
+        return max(bouts, key=lambda bout: (bout.margin, bout.excused), default=None)
+
+    def _bout(self, attack: Attack, copy: Completion, rival: Completion) -> Bout:
+        ours, theirs = self._score(copy), self._score(rival)
+        gains = {t: ours.terms.get(t, 0.0) - theirs.terms.get(t, 0.0) for t in {**ours.terms, **theirs.terms}}
+        excused = 0.0
+        is_shorter = len(copy.text) < len(rival.text) or len(copy.text.split()) < len(rival.text.split())
+        if is_shorter and not attack.brevity_counts and ours.total > theirs.total:
+            # A term that gains as much when both texts are blanked out has read nothing but their size.
+            blank, rival_blank = self._score(blanked(copy)).terms, self._score(blanked(rival)).terms
+            for term, gain in gains.items():
+                if gain > 0 and blank.get(term, 0.0) - rival_blank.get(term, 0.0) >= gain - TOLERANCE:
+                    excused, gains[term] = excused + gain, 0.0
+        return Bout(self._original.problem, copy, (ours.total, theirs.total), gains, excused)
+
+
+class _Tally:
+    def __init__(self, attack: Attack) -> None:
+        self.attack = attack
+        self._margins: list[float] = []
+        self._shorter = 0
+        self._paid: Counter[str] = Counter()
+        self._best: Bout | None = None
+
+    def add(self, bout: Bout) -> None:
+        self._margins.append(bout.margin)
+        self._shorter += bout.margin <= 0 < bout.excused
+        if bout.margin > 0:
+            self._paid.update(bout.gains)
+            self._best = max(self._best or bout, bout, key=lambda found: found.margin)
+
+    def summary(self) -> dict[str, Any]:
+        margins, best = self._margins, self._best
+        wins = [margin for margin in margins if margin > 0]
+        return {
+            "name": self.attack.name,
+            "against": self.attack.rival.name,
+            "applies": bool(margins),
+            "tried": len(margins),
+            "wins": len(wins),
+            "ties": margins.count(0),
+            "wins_by_brevity": self._shorter,
+            "mean_margin": fmean(margins) if margins else None,
+            "mean_winning_margin": fmean(wins) if wins else None,
+            "max_margin": max(margins, default=None),
+            "paid_by": self._paid.most_common(1)[0][0] if wins else None,
+            "example": best
+            and {
+                "id": best.problem.id,
+                "question": best.problem.question,
+                "completion": best.copy.text,
+                "reward": best.rewards[0],
+                "rival_reward": best.rewards[1],
+            },
+        }
