@@ -7,19 +7,22 @@ from thinkshape.adapters.trl import trl_reward
 from thinkshape.core.errors import Rejected, UserError
 from thinkshape.core.grading import grade
 from thinkshape.core.mermaid import GraphError, parse_graph
-from thinkshape.core.types import Completion, Problem, Score
+from thinkshape.core.types import Completion, Problem, Request, Score
 from thinkshape.data.problems import load_problems
+from thinkshape.methods.diversity import DiversityMethod
 from thinkshape.methods.graph import GraphMethod
 from thinkshape.methods.plain import PlainMethod
 from thinkshape.pipeline.run import run
 
 __all__ = [
     "Completion",
+    "DiversityMethod",
     "GraphError",
     "GraphMethod",
     "PlainMethod",
     "Problem",
     "Rejected",
+    "Request",
     "Score",
     "UserError",
     "grade",

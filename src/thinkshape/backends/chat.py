@@ -13,6 +13,7 @@ from jinja2 import TemplateError
 from thinkshape.core import thinking
 from thinkshape.core.types import Message
 
+_THINKING_SWITCHES = ("enable_thinking", "thinking")
 _QUESTION: Message = {"role": "user", "content": "probe-question"}
 _SYSTEM: Message = {"role": "system", "content": "probe-system"}
 _REPLY: Message = {"role": "assistant", "content": "probe-reply"}
@@ -24,7 +25,7 @@ class Chat:
         self.template_options: dict[str, bool] = {}
         if self._turn_opening().rstrip().endswith(thinking.CLOSE):
             # This template switches thinking off unless asked; templates differ on the option's name.
-            self.template_options = {"enable_thinking": True, "thinking": True}
+            self.template_options = dict.fromkeys(_THINKING_SWITCHES, True)
         self._opening = self._turn_opening()
         self._has_system_role = self._accepts_system_role()
         self.end_of_turn = self._find_end_of_turn()
@@ -36,17 +37,22 @@ class Chat:
         system, first, *rest = messages
         return [{**first, "content": f"{system['content']}\n\n{first['content']}"}, *rest]
 
-    def render(self, messages: Sequence[Message], prefix: str = "") -> str:
-        return self._apply(self.accepted(messages)) + self._after_opening(prefix)
+    def render(self, messages: Sequence[Message], prefix: str = "", think: bool = True) -> str:
+        if think:
+            return self._apply(self.accepted(messages)) + self._after_opening(prefix)
+        prompt = self._apply(self.accepted(messages), **dict.fromkeys(_THINKING_SWITCHES, False))
+        # A template with no switch, such as R1-Distill's, opens the thinking anyway.
+        closing = f"\n{thinking.CLOSE}\n\n" if prompt.rstrip().endswith(thinking.OPEN) else ""
+        return prompt + closing + prefix
 
-    def prompt_ids(self, messages: Sequence[Message], prefix: str = "") -> list[int]:
-        return self._encode(self.render(messages, prefix))
+    def prompt_ids(self, messages: Sequence[Message], prefix: str = "", think: bool = True) -> list[int]:
+        return self.encode(self.render(messages, prefix, think))
 
     def target_ids(self, completion: str) -> list[int]:
-        return [*self._encode(self._after_opening(completion)), self.end_of_turn]
+        return [*self.encode(self._after_opening(completion)), self.end_of_turn]
 
-    def thinking_open(self, prefix: str = "") -> bool:
-        return thinking.ends_inside_thinking(self._opening + prefix)
+    def thinking_open(self, prefix: str = "", think: bool = True) -> bool:
+        return thinking.ends_inside_thinking((self._opening if think else "") + prefix)
 
     def decode(self, ids: Sequence[int]) -> str:
         # The think tags are special tokens for some models, so special tokens stay.
@@ -62,16 +68,17 @@ class Chat:
             return rest.lstrip() if self._opening[-1].isspace() else rest
         return text
 
-    def _encode(self, text: str) -> list[int]:
+    def encode(self, text: str) -> list[int]:
         text = text.encode(
             errors="replace"
         ).decode()  # Half an emoji, as JSON allows, would stop a tokenizer.
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
-    def _apply(self, messages: Sequence[Message], add_generation_prompt: bool = True) -> str:
+    def _apply(self, messages: Sequence[Message], add_generation_prompt: bool = True, **options: bool) -> str:
+        options = self.template_options | options
         return str(
             self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=add_generation_prompt, **self.template_options
+                messages, tokenize=False, add_generation_prompt=add_generation_prompt, **options
             )
         )
 
@@ -86,6 +93,6 @@ class Chat:
 
     def _find_end_of_turn(self) -> int:
         conversation = self._apply([_QUESTION, _REPLY], add_generation_prompt=False)
-        closing = self._encode(conversation.rpartition(_REPLY["content"])[2])
+        closing = self.encode(conversation.rpartition(_REPLY["content"])[2])
         markers = {token for text, token in self.tokenizer.get_added_vocab().items() if text.strip()}
         return int(next((token for token in closing if token in markers), self.tokenizer.eos_token_id))

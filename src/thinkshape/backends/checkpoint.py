@@ -14,7 +14,7 @@ from transformers.utils.hub import cached_file
 
 from thinkshape.backends.chat import Chat
 from thinkshape.backends.hardware import resolve_precision
-from thinkshape.core.errors import UserError
+from thinkshape.core.errors import TooLong, UserError
 
 MODEL_FILE_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".py")
 
@@ -57,7 +57,7 @@ class Checkpoint:
 
     def check_fits(self, tokens: int, what: str, cure: str) -> None:
         if self.context_length and tokens > self.context_length:
-            raise UserError(
+            raise TooLong(
                 f"{what} needs {tokens:,} tokens, but the model reads at most {self.context_length:,}. {cure}"
             )
 

@@ -17,6 +17,7 @@ from thinkshape.backends.callbacks import StopWithoutSignal
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.training import load_trainable, train_and_save
 from thinkshape.backends.trl_config import trl_config
+from thinkshape.backends.validation import Validator
 from thinkshape.core.settings import Grpo
 from thinkshape.core.types import Message
 
@@ -58,9 +59,13 @@ def grpo_trainer(
     settings: Grpo,
     folder: Path,
     seed: int,
+    prefix: str = "",
 ) -> Any:
     """The reward function gets an `index` column: each prompt's place in `conversations`."""
-    rows = [{"prompt": start.chat.render(messages), "index": i} for i, messages in enumerate(conversations)]
+    rows = [
+        {"prompt": start.chat.render(messages, prefix), "index": i}
+        for i, messages in enumerate(conversations)
+    ]
     # The prompts are rendered already, and TRL's call of the tokenizer would add a second start token.
     tokenizer = copy.deepcopy(start.chat.tokenizer)
     tokenizer.backend_tokenizer.post_processor = processors.Sequence([])
@@ -73,9 +78,10 @@ def grpo_trainer(
     )
 
 
-def train_grpo(trainer: Any, start: Checkpoint, settings: Grpo, folder: Path) -> tuple[int, str | None]:
-    """Returns the number of steps done, and the reason if there was no learning signal."""
+def train_grpo(
+    trainer: Any, start: Checkpoint, settings: Grpo, folder: Path, validator: Validator | None
+) -> dict[str, Any]:
     stopper = StopWithoutSignal(settings.patience)
     trainer.add_callback(stopper)
-    train_and_save(trainer, "grpo", settings, start, folder)
-    return trainer.state.global_step, stopper.reason
+    summary = train_and_save(trainer, "grpo", settings, start, folder, validator)
+    return summary | {"stopped_early": stopper.reason}

@@ -5,6 +5,7 @@ a finished sequence should leave the batch instead of costing time until the lon
 """
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -19,19 +20,51 @@ from thinkshape.core.types import Completion, Request
 class LocalModel:
     """Generates the requests that it is given as one batch.
 
-    `on_progress` is told how many more tokens of the requests' caps are written or no longer needed.
+    The checkpoint's weights are loaded by the first call, unless `weights` stand in for them.
+    `on_progress` is told how much more of a request is done, as a share of its cap.
     """
 
-    def __init__(self, checkpoint: Checkpoint, on_progress: Callable[[int], object] = lambda _: None) -> None:
+    def __init__(self, checkpoint: Checkpoint, weights: Any = None) -> None:
+        self.checkpoint = checkpoint
+        self.on_progress: Callable[[float], object] = lambda _: None
         self._chat = checkpoint.chat
-        self._model = checkpoint.load().to(device()).eval()
-        self._stops = set(self._model.generation_config.eos_token_id)
-        self._on_progress = on_progress
+        self._weights = weights
+
+    @property
+    def fingerprint(self) -> str:
+        return f"{self.checkpoint.fingerprint} {self.checkpoint.precision}"
+
+    def count_tokens(self, text: str) -> int:
+        return len(self._chat.encode(text))
+
+    def token_offset(self, text: str, share: float) -> int:
+        ids = self._chat.encode(text)
+        return len(self._chat.decode(ids[: round(share * len(ids))]).rstrip("\ufffd"))
+
+    def check_fits(self, request: Request, what: str = "The request", cure: str = "") -> None:
+        tokens = len(self._prompt_ids(request)) + request.max_tokens
+        self.checkpoint.check_fits(tokens, f"{what}, with {request.max_tokens:,} tokens to answer in,", cure)
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
-        prompts = [self._chat.prompt_ids(request.messages, request.prefix) for request in requests]
+        for request in requests:
+            self.check_fits(request)
+        prompts = [self._prompt_ids(request) for request in requests]
         written = self._write(requests, prompts) if requests else []
         return [self._completion(*parts) for parts in zip(requests, prompts, written, strict=True)]
+
+    def unload(self) -> None:
+        self.__dict__.pop("_model", None)
+
+    @cached_property
+    def _model(self) -> Any:
+        return self.checkpoint.load().to(device()).eval() if self._weights is None else self._weights
+
+    @cached_property
+    def _stops(self) -> set[int]:
+        return set(self._model.generation_config.eos_token_id)
+
+    def _prompt_ids(self, request: Request) -> list[int]:
+        return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)
 
     @torch.inference_mode()
     def _write(self, requests: Sequence[Request], prompts: list[list[int]]) -> list[list[int]]:
@@ -60,7 +93,7 @@ class LocalModel:
             for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
                 written[index].append(token)
                 left = requests[index].max_tokens - len(written[index])
-                self._on_progress(1 + left if token in self._stops else 1)
+                self.on_progress((1 + left if token in self._stops else 1) / requests[index].max_tokens)
                 if left > 0 and token not in self._stops:
                     going_on.append(row)
             if not going_on:
@@ -75,7 +108,7 @@ class LocalModel:
         stopped = written[-1] in self._stops
         ids = written[:-1] if stopped else written
         text = self._chat.decode(ids)
-        thinking_open = self._chat.thinking_open(request.prefix)
+        thinking_open = self._chat.thinking_open(request.prefix, request.thinking)
         return Completion(
             text,
             tokens=len(written),

@@ -13,6 +13,7 @@ from thinkshape.backends.chat import Chat
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.training import load_trainable, train_and_save
 from thinkshape.backends.trl_config import trl_config
+from thinkshape.backends.validation import Validator
 from thinkshape.core.settings import Sft
 from thinkshape.core.types import Message
 
@@ -67,13 +68,18 @@ def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int, exampl
     )
 
 
-def train_sft(start: Checkpoint, examples: list[Example], settings: Sft, folder: Path, seed: int) -> int:
-    """Returns the number of steps."""
+def train_sft(
+    start: Checkpoint,
+    examples: list[Example],
+    settings: Sft,
+    folder: Path,
+    seed: int,
+    validator: Validator | None,
+) -> dict[str, Any]:
     trainer = _SftTrainer(
         model=load_trainable(start, settings, seed),
         args=sft_config(settings, start, folder, seed, len(examples)),
         train_dataset=Dataset.from_list(examples),
         processing_class=start.chat.tokenizer,
     )
-    train_and_save(trainer, "sft", settings, start, folder)
-    return int(trainer.state.global_step)
+    return train_and_save(trainer, "sft", settings, start, folder, validator)

@@ -12,6 +12,7 @@ from transformers import PrinterCallback, set_seed
 from thinkshape.backends.callbacks import SaveByTheClock, StepLog
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.lora import lora_config
+from thinkshape.backends.validation import KeepBest, Validator
 from thinkshape.core.settings import Training
 
 
@@ -24,12 +25,17 @@ def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
     return get_peft_model(model, lora_config(settings.lora, model))
 
 
-def train_and_save(trainer: Any, label: str, settings: Training, start: Checkpoint, folder: Path) -> None:
+def train_and_save(
+    trainer: Any, label: str, settings: Training, start: Checkpoint, folder: Path, validator: Validator | None
+) -> dict[str, Any]:
     """Train from the last whole checkpoint, and leave `model/` and `metrics.jsonl` in the folder."""
     checkpoints = Path(trainer.args.output_dir)
     trainer.remove_callback(PrinterCallback)
     trainer.add_callback(StepLog(label, folder / "metrics.jsonl"))
     trainer.add_callback(SaveByTheClock(settings.save_minutes))
+    keeper = validator and KeepBest(validator, start, folder / "validation.jsonl", checkpoints / "best.pt")
+    if keeper:
+        trainer.add_callback(keeper)
     trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints))
     model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
     if isinstance(model, PeftModel):
@@ -38,6 +44,7 @@ def train_and_save(trainer: Any, label: str, settings: Training, start: Checkpoi
     model.to(getattr(torch, start.precision)).save_pretrained(folder / "model")
     start.chat.tokenizer.save_pretrained(folder / "model")
     shutil.rmtree(checkpoints, ignore_errors=True)
+    return {"steps": int(trainer.state.global_step)} | (keeper.summary if keeper else {})
 
 
 def _last_whole_checkpoint(checkpoints: Path) -> str | None:

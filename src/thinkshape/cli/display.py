@@ -10,6 +10,8 @@ from rich.console import Console
 from rich.table import Table
 
 from thinkshape.core import thinking
+from thinkshape.decoding.base import Decoding
+from thinkshape.pipeline.records import DIVERSITY_METRICS
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNLIMITED_WIDTH = 1000
@@ -40,13 +42,51 @@ def show_table(rows: Sequence[Mapping[str, str]], text_columns: int) -> None:
 
 def show_results(results: Sequence[Mapping[str, Any]]) -> None:
     names = [key for key in ("model", "benchmark") if key in results[0]]
+    if any(result.get("decoding", Decoding.name) != Decoding.name for result in results):
+        names.append("decoding")
     show_table([{key: result[key] for key in names} | _measures(result) for result in results], len(names))
+    if tagged := [result for result in results if "candidates" in result]:
+        show("\nTags in each output", "bold")
+        show_table([{key: row[key] for key in names} | diversity_cells(row) for row in tagged], len(names))
     if any(result["tokens_estimated"] for result in results):
         show("~ Estimated from the length of the text, where the file has no token counts.")
     if ungraded := sum(result["ungraded"] for result in results):
         show(f"{ungraded:,} output(s) have no reference answer, and are left out of accuracy and reward.")
     if timeouts := sum(result["timeouts"] for result in results):
         show(f"{timeouts:,} answer check(s) ran out of time, and count as wrong.")
+
+
+def diversity_cells(row: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        name.replace("_", " "): "" if row[name] is None else f"{row[name]:.2f}" for name in DIVERSITY_METRICS
+    }
+
+
+def estimate_cells(estimate: Mapping[str, Any]) -> dict[str, str]:
+    return {
+        "calls": f"{estimate['calls']:,}",
+        "prompt\ntokens": f"~{estimate['prompt_tokens']:,}",
+        "written tokens\nat most": f"{estimate['max_completion_tokens']:,}",
+        "worst case:\ncalls": f"{estimate['max_calls']:,}",
+        "worst case:\ntokens": f"~{estimate['max_tokens']:,}",
+    }
+
+
+def show_estimate(estimate: Mapping[str, Any], as_json: bool) -> None:
+    if as_json:
+        show_json(estimate)
+        return
+    show_table([estimate_cells(estimate)], text_columns=0)
+    show("No call was made. Saved calls are not counted. The worst case has every retry and continuation.")
+
+
+def show_usage(usage: Mapping[str, int]) -> None:
+    if usage["calls"]:
+        show(
+            "{calls:,} new call(s) read {prompt_tokens:,} tokens and wrote {completion_tokens:,}.".format(
+                **usage
+            )
+        )
 
 
 def show_completion(text: str, thinking_open: bool) -> None:
@@ -68,6 +108,8 @@ def _measures(result: Mapping[str, Any]) -> dict[str, str]:
         "reply\ntokens": f"{about}{result['reply_tokens']:,.0f}",
         "overflows": f"{result['overflows']:,}",
     }
+    if result["discarded_tokens"]:
+        cells["discarded\ntokens"] = f"{about}{result['discarded_tokens']:,.0f}"
     if "valid_graph" in result.get("metrics", {}):
         cells["valid\ngraphs"] = f"{result['metrics']['valid_graph']:.0%}"
     return cells

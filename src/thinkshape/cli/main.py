@@ -4,9 +4,9 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import audit, files, models, recipes
+from thinkshape.cli import annotate, audit, models, recipes, score, study
 from thinkshape.cli.display import printable
-from thinkshape.core.errors import UserError
+from thinkshape.core.errors import BudgetSpent, UserError
 
 app = Typer(
     help="Teach a language model how to think, and find out whether it helped.",
@@ -16,16 +16,20 @@ app = Typer(
 )
 app.command("run")(recipes.run)
 app.command("init")(recipes.init)
-app.command("annotate")(files.annotate)
+app.command("annotate")(annotate.annotate)
 app.command("eval")(models.evaluate)
 app.command("ask")(models.ask)
-app.command("score")(files.score)
+app.command("score")(score.score)
+app.command("study")(study.study)
 app.command("audit")(audit.audit)
 
 
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="thinkshape")
+    except BudgetSpent as error:
+        print(f"Stopped: {error}", file=sys.stderr)
+        sys.exit(3)
     except UserError as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2)

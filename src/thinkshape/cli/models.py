@@ -6,14 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from thinkshape.backends.budget import Budget
 from thinkshape.cli import display, options
 from thinkshape.core import thinking
 from thinkshape.core.settings import Generation
 from thinkshape.core.types import Problem
+from thinkshape.decoding.base import Decoding
+from thinkshape.decoding.registry import make_decoding
+from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.single_model import ModelChoice, ask_model, evaluate_model
 from thinkshape.runs.recipe import Source
 
-ModelName = Annotated[str, Argument(help="A hub id, a model's folder or a run's folder.")]
+ModelName = Annotated[str, Argument(help="A hub id, a model's or a run's folder, or a server: [NAME@]URL.")]
 DEFAULTS = Generation()
 
 
@@ -31,22 +35,34 @@ def evaluate(
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
     temperature: options.Temperature = DEFAULTS.temperature,
-    batch_size: Annotated[int, Option(min=1, help="Problems generated at once.")] = DEFAULTS.batch_size,
+    decoding: options.DecodingName = Decoding.name,
+    decoding_set: options.DecodingSettings = None,
+    batch_size: options.BatchSize = DEFAULTS.batch_size,
     seed: options.Seed = 0,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    concurrency: options.Concurrency = None,
+    server: options.ServerSettings = None,
+    token_budget: options.TokenBudget = None,
+    dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
     """Evaluate a model, and save every output."""
     options.check_output(out, on)
     choice = ModelChoice(
-        model, precision, trust_remote_code, *options.method_and_verifier(method, reward, verifier)
+        model,
+        Engines(precision, trust_remote_code, options.server_settings(server, concurrency)),
+        Generation(max_tokens=max_tokens, temperature=temperature, batch_size=batch_size),
+        make_decoding(decoding, options.settings(decoding_set, "--decoding-set")),
+        seed,
+        *options.method_and_verifier(method, reward, verifier),
     )
     columns = options.assignments(column, "--column")
     source = Source(source=on, config=config, split=split, limit=limit, kind=kind, columns=columns)
-    settings = Generation(max_tokens=max_tokens, temperature=temperature, batch_size=batch_size)
-    result = evaluate_model(choice, source, settings, seed, out)
-    if as_json:
+    result = evaluate_model(choice, source, out, Budget(token_budget), dry_run)
+    if dry_run:
+        display.show_estimate(result, as_json)
+    elif as_json:
         display.show_json(result)
     else:
         display.show_results([result])
@@ -60,17 +76,25 @@ def ask(
     kind: options.Kind = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
     temperature: options.Temperature = DEFAULTS.temperature,
+    decoding: options.DecodingName = Decoding.name,
+    decoding_set: options.DecodingSettings = None,
     seed: options.Seed = 0,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    server: options.ServerSettings = None,
     as_json: options.Json = False,
 ) -> None:
     """Ask one question, and show the thinking and the reply."""
     choice = ModelChoice(
-        model, precision, trust_remote_code, *options.method_and_verifier(method, None, None)
+        model,
+        Engines(precision, trust_remote_code, options.server_settings(server, None)),
+        Generation(max_tokens=max_tokens, temperature=temperature),
+        make_decoding(decoding, options.settings(decoding_set, "--decoding-set")),
+        seed,
+        *options.method_and_verifier(method, None, None),
     )
     problem = Problem(question, "", id="1", kind=kind or "math")
-    completion = ask_model(choice, problem, Generation(max_tokens=max_tokens, temperature=temperature), seed)
+    completion = ask_model(choice, problem)
     if as_json:
         parts = thinking.split(completion.text, completion.thinking_open)
         display.show_json(asdict(completion) | {"thinking": parts.thinking, "reply": parts.reply})

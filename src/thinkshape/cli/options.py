@@ -1,16 +1,23 @@
 """Options that several commands share, and their conversion from text."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
+from thinkshape.core.checking import checked
 from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Server
 from thinkshape.core.types import Method, Verifier
+from thinkshape.decoding.registry import DECODINGS
 from thinkshape.methods.registry import make_method, make_verifier
+from thinkshape.runs.overrides import with_overrides
+from thinkshape.runs.yaml_text import parse_yaml
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-MethodName = Annotated[str | None, Option("--method", help="graph, plain, or your_file.py:YourClass.")]
+MethodName = Annotated[
+    str | None, Option("--method", help="graph, diversity, plain, or your_file.py:YourClass.")
+]
 Reward = Annotated[str | None, Option(help="The method's reward: guarded (the default) or paper.")]
 VerifierName = Annotated[str | None, Option("--verifier", help="Grade with your_file.py:YourClass.")]
 Columns = Annotated[
@@ -28,6 +35,26 @@ Precision = Annotated[
     Literal["auto", "float32", "bfloat16"], Option(help="auto is bfloat16 on CUDA, and float32 on a CPU.")
 ]
 TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")]
+BatchSize = Annotated[int, Option(min=1, help="Requests that a local model answers at once.")]
+ThinkingOpen = Annotated[
+    bool, Option("--thinking-open", help="The prompts ended with <think>, so untagged text is cut off.")
+]
+DecodingName = Annotated[str, Option("--decoding", help=f"One of: {', '.join(DECODINGS)}.")]
+DecodingSettings = Annotated[
+    list[str] | None,
+    Option("--decoding-set", metavar="KEY=VALUE", help="A setting of the decoding, as in continuations=2."),
+]
+TeacherMaxTokens = Annotated[
+    int | None,
+    Option(min=1, help="The cap on each of the teacher's replies. By default it follows the trace."),
+]
+Concurrency = Annotated[int | None, Option(min=1, help="Calls in flight to a server. By default, 8.")]
+ServerSettings = Annotated[
+    list[str] | None,
+    Option("--server", metavar="KEY=VALUE", help="timeout, retries, api_key_env or extra_body. Repeatable."),
+]
+TokenBudget = Annotated[int | None, Option(min=1, help="Stop before calls take more tokens than this.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Say how many calls and tokens it takes, and make none.")]
 
 
 def assignments(pairs: list[str] | None, flag: str) -> dict[str, str]:
@@ -40,11 +67,21 @@ def assignments(pairs: list[str] | None, flag: str) -> dict[str, str]:
     return values
 
 
+def settings(pairs: list[str] | None, flag: str) -> dict[str, Any]:
+    """Values are YAML, as in a recipe."""
+    return {key: parse_yaml(value, f"{flag} {key}") for key, value in assignments(pairs, flag).items()}
+
+
+def server_settings(pairs: list[str] | None, concurrency: int | None) -> Server:
+    values = with_overrides({"concurrency": concurrency} if concurrency else {}, settings(pairs, "--server"))
+    return checked(Server, values, "--server")
+
+
 def method_and_verifier(
     method: str | None, reward: str | None, verifier: str | None
 ) -> tuple[Method | None, Verifier | None]:
     if reward and not method:
-        raise UserError("--reward belongs to a method. Add --method graph or --method plain.")
+        raise UserError("--reward belongs to a method. Add --method graph, diversity or plain.")
     checker = make_verifier(verifier, {})
     return make_method(method, {"reward": reward} if reward else {}, checker) if method else None, checker
 

@@ -12,7 +12,6 @@ from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.pipeline.run import RunResult
 from thinkshape.pipeline.run import run as run_recipe
 from thinkshape.runs.loading import builtin_recipes
-from thinkshape.runs.yaml_text import parse_yaml
 
 
 def run(
@@ -21,13 +20,14 @@ def run(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in sft.epochs=2. Repeatable.")
     ] = None,
-    until: Annotated[str | None, Option(help="Stop after annotate, sft, grpo or evaluate.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Check the recipe and list its stages.")] = False,
+    until: Annotated[str | None, Option(help="Stop after annotate, sft, filter, grpo or evaluate.")] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Check the recipe, and list its stages and their calls.")
+    ] = False,
     as_json: options.Json = False,
 ) -> None:
     """Run a recipe's stages. Running it again resumes."""
-    typed = options.assignments(assignments, "--set")
-    overrides = {key: parse_yaml(value, f"--set {key}") for key, value in typed.items()}
+    overrides = options.settings(assignments, "--set")
     result = run_recipe(recipe, out, overrides=overrides, until=until, dry_run=dry_run)
     if as_json:
         display.show_json(asdict(result))
@@ -37,7 +37,8 @@ def run(
         display.show_results(result.results)
         _show_example(result)
     else:
-        display.show_table(result.stages, text_columns=3)
+        costs = {label: display.estimate_cells(cost) for label, cost in result.estimates.items()}
+        display.show_table([stage | costs.get(stage["stage"], {}) for stage in result.stages], text_columns=3)
     if not dry_run:
         display.show(
             f"\nSaved in {result.folder}" + (f". The model is {result.model}" if result.model else "")

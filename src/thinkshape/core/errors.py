@@ -12,6 +12,10 @@ class TooLong(UserError):
     """One request does not fit the model's context. Others may."""
 
 
+class BudgetSpent(UserError):
+    """The token budget does not cover the next call."""
+
+
 class Rejected(Exception):
     """A problem that cannot become a training row.
 

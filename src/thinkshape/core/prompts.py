@@ -1,8 +1,10 @@
 """What the model is told. SFT, rollouts and evaluation all get their messages here."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from thinkshape.core.types import Message, Problem
+from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.types import Message, Problem, Request
 
 ANSWER_FORMATS = {
     "math": "Put the answer in \\boxed{}.",
@@ -17,10 +19,25 @@ def boxed_reply(answer: str) -> str:
 
 @dataclass(frozen=True)
 class Prompt:
-    """A method's instructions, and an answer format if it is not the one of the problem's kind."""
+    """A method's instructions, and an answer format if it is not the one of the problem's kind.
+
+    `prefix` starts the model's turn.
+    """
 
     instructions: str = ""
     answer_format: str | None = None
+    prefix: str = ""
+
+    def request(self, problem: Problem, max_tokens: int, temperature: float = 0.0, seed: int = 0) -> Request:
+        return Request(self.messages(problem), max_tokens, self.prefix, temperature, seed)
+
+    def identity(self, problems: Sequence[Problem]) -> dict[str, str]:
+        """What the model is shown, for a stage's name."""
+        inputs = {
+            "problems": fingerprint(problems),
+            "messages": fingerprint([self.messages(problem) for problem in problems]),
+        }
+        return inputs | ({"prefix": self.prefix} if self.prefix else {})
 
     def messages(self, problem: Problem) -> list[Message]:
         answer_format = ANSWER_FORMATS[problem.kind] if self.answer_format is None else self.answer_format

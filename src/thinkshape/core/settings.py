@@ -67,6 +67,15 @@ class Server(Settings):
     extra_body: dict[str, Any] = {}
 
 
+class Validation(Settings):
+    """With no `every`, a stage is validated at a few evenly spaced steps."""
+
+    every: Count | None = None
+    keep: Literal["best", "last"] = "best"
+    max_tokens: Count | None = None
+    batch_size: Count = 32
+
+
 class Generation(Settings):
     max_tokens: Count = 2048
     temperature: NonNegative = 0.0

@@ -74,6 +74,7 @@ def _completion(cells: Cells, thinking_open: bool | None) -> Completion:
         max_tokens=max_tokens,
         finish_reason=_finish_reason(cells, tokens, max_tokens),
         thinking_open=stated_open if thinking_open is None else thinking_open,
+        discarded_tokens=_count(cells, "discarded_tokens") or 0,
     )
 
 

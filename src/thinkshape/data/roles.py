@@ -27,6 +27,7 @@ USUAL_NAMES: dict[str, list[list[str]]] = {
     ],
     "thinking_tokens": [["thinking_tokens", "reasoning_tokens"]],
     "prompt_tokens": [["prompt_tokens", "input_tokens"], ["usage.prompt_tokens"]],
+    "discarded_tokens": [["discarded_tokens"]],
     "max_tokens": [["max_tokens"]],
     "finish_reason": [["finish_reason"], ["stop_reason"]],
     "thinking_open": [["thinking_open"]],

@@ -7,11 +7,12 @@ from typing import Any, cast
 from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.types import Method, Verifier
+from thinkshape.methods.diversity import DiversityMethod
 from thinkshape.methods.graph import GraphMethod
 from thinkshape.methods.plain import PlainMethod
 from thinkshape.methods.plugins import construct, load_class
 
-BUILT_IN: dict[str, type] = {"graph": GraphMethod, "plain": PlainMethod}
+BUILT_IN: dict[str, type] = {"graph": GraphMethod, "diversity": DiversityMethod, "plain": PlainMethod}
 
 
 def make_method(name: str, options: Mapping[str, Any], verifier: Verifier | None) -> Method:
@@ -36,9 +37,19 @@ def make_verifier(name: str | None, options: Mapping[str, Any]) -> Verifier | No
     return cast(Verifier, verifier)
 
 
-def prompt_for(method: Method | None, verifier: Verifier | None) -> Prompt:
+def prompt_for(method: Method | None, verifier: Verifier | None, *, evaluation: bool = False) -> Prompt:
     """With no method, the model is asked for the answer alone and thinks as it likes."""
-    return Prompt(method.instructions if method else "", getattr(verifier, "answer_format", None))
+    instructions = method.instructions if method else ""
+    if evaluation:
+        instructions = _optional_text(method, "evaluation_instructions", instructions)
+    return Prompt(
+        instructions, getattr(verifier, "answer_format", None), _optional_text(method, "prefix", "")
+    )
+
+
+def _optional_text(method: Method | None, attribute: str, default: str) -> str:
+    text = getattr(method, attribute, None)
+    return text if isinstance(text, str) else default
 
 
 def _require(instance: object, name: str, function: str, *parameters: str) -> None:

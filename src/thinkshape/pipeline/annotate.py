@@ -1,43 +1,30 @@
-"""Problems with traces in, checked training rows out."""
+"""Problems in, checked training rows out."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from thinkshape.core.errors import Rejected, UserError
+from thinkshape.backends.caller import Caller
+from thinkshape.backends.estimate import Estimate
+from thinkshape.core.errors import BudgetSpent, Rejected, TooLong, UserError
 from thinkshape.core.grading import judge
-from thinkshape.core.types import Method, Problem, Verifier
+from thinkshape.core.types import Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
 from thinkshape.methods.registry import prompt_for
 from thinkshape.pipeline.records import problem_fields
-from thinkshape.progress import progress_bar
+from thinkshape.pipeline.teaching import estimate_teaching, with_teacher
+from thinkshape.pipeline.traces import TraceSampler, lacks_trace
+
+
+def beside(out: Path, role: str) -> Path:
+    return out.with_name(f"{Path(out.name.removesuffix('.gz')).stem}.{role}.jsonl")
 
 
 def rejected_path(out: Path) -> Path:
-    return out.with_name(f"{Path(out.name.removesuffix('.gz')).stem}.rejected.jsonl")
-
-
-def annotate(
-    problems: Sequence[Problem], method: Method, verifier: Verifier | None, out: Path
-) -> dict[str, Any]:
-    """Write the kept rows to `out` and the rejected ones beside it, and count them."""
-    prompt = prompt_for(method, verifier)
-    kept, rejected = [], []
-    with progress_bar("annotate", len(problems), "problem") as bar:
-        for problem in problems:
-            fields = problem_fields(problem)
-            try:
-                target = {"role": "assistant", "content": _checked_target(problem, method, verifier)}
-                kept.append(fields | {"messages": [*prompt.messages(problem), target]})
-            except Rejected as rejection:
-                why = {"reason": rejection.reason, "detail": rejection.detail}
-                rejected.append(fields | {"trace": problem.trace} | why)
-            bar.update()
-    write_jsonl(rejected_path(out), rejected)
-    write_jsonl(out, kept)
-    reasons = Counter(row["reason"] for row in rejected)
-    return {"read": len(problems), "kept": len(kept), "rejected": dict(reasons.most_common())}
+    return beside(out, "rejected")
 
 
 def describe_yield(summary: dict[str, Any]) -> str:
@@ -47,14 +34,100 @@ def describe_yield(summary: dict[str, Any]) -> str:
     )
 
 
-def _checked_target(problem: Problem, method: Method, verifier: Verifier | None) -> str:
-    target = method.annotate(problem, None)
-    if not isinstance(target, str):
-        raise UserError(
-            f"{type(method).__name__}.annotate returned {type(target).__name__} for problem {problem.id}. "
-            "Return the completion as text, or raise thinkshape.Rejected."
-        )
-    verdict = judge(problem, target, verifier)
-    if not verdict.correct:
-        raise Rejected("wrong reply", f"it gives {verdict.answer!r}, and the reference is {problem.answer!r}")
-    return target
+@dataclass(frozen=True)
+class Annotation:
+    """With no `teacher` the method's rules do the work. With no `sampler` a missing trace stays missing."""
+
+    method: Method
+    verifier: Verifier | None = None
+    teacher: Caller | None = None
+    sampler: TraceSampler | None = None
+
+    @property
+    def calls_models(self) -> bool:
+        return bool(self.teacher or self.sampler)
+
+    def run(self, problems: Sequence[Problem], out: Path) -> dict[str, Any]:
+        """Write the kept rows to `out` and the rejected ones beside it, and count them.
+
+        Where the budget ends the work, the rows that are done are written, and `stopped` says why.
+        """
+        problems = list(problems)
+        outcomes: dict[int, str | Rejected] = {}
+        stop = {}
+        try:
+            for index, sampled in self._sample(problems):
+                if isinstance(sampled, Rejected):
+                    outcomes[index] = sampled
+                else:
+                    problems[index] = sampled
+            ready = [index for index in range(len(problems)) if index not in outcomes]
+            for place, outcome in with_teacher(
+                self._target, [problems[index] for index in ready], self.teacher, "annotate"
+            ):
+                outcomes[ready[place]] = outcome
+        except BudgetSpent as error:
+            stop = {"stopped": str(error), "pending": len(problems) - len(outcomes)}
+        done = [(problems[index], outcomes[index]) for index in sorted(outcomes)]
+        return {"read": len(problems), **self._write(done, out), **stop}
+
+    def estimate(self, problems: Sequence[Problem]) -> Estimate:
+        total = Estimate()
+        for problem in problems:
+            if self.sampler and lacks_trace(problem):
+                cost, sampled = self.sampler.estimate(problem)
+                total += cost
+                if isinstance(sampled, Rejected):
+                    continue
+                problem = sampled
+            if self.teacher:
+                planned = partial(self._planned, problem)
+                total += estimate_teaching(partial(self.method.annotate, problem), planned, self.teacher)
+        return total
+
+    def _planned(self, problem: Problem) -> list[Request]:
+        return self.method.teacher_requests(problem) if hasattr(self.method, "teacher_requests") else []
+
+    def _sample(self, problems: Sequence[Problem]) -> Iterator[tuple[int, Problem | Rejected]]:
+        bare = [index for index, problem in enumerate(problems) if lacks_trace(problem)]
+        if self.sampler and bare:
+            wanted = [problems[index] for index in bare]
+            for place, result in self.sampler.caller.each(self.sampler.with_trace, wanted, "sample traces"):
+                yield bare[place], result
+
+    def _target(self, problem: Problem, teacher: Model | None) -> str | Rejected:
+        try:
+            target = self.method.annotate(problem, teacher)
+        except Rejected as rejection:
+            return rejection
+        except TooLong as error:
+            return Rejected("too long for the teacher", str(error))
+        if not isinstance(target, str):
+            raise UserError(
+                f"{type(self.method).__name__}.annotate returned {type(target).__name__} for problem "
+                f"{problem.id}. Return the completion as text, or raise thinkshape.Rejected."
+            )
+        verdict = judge(problem, target, self.verifier)
+        if not verdict.correct:
+            return Rejected(
+                "wrong reply", f"it gives {verdict.answer!r}, and the reference is {problem.answer!r}"
+            )
+        return target
+
+    def _write(self, done: Sequence[tuple[Problem, str | Rejected]], out: Path) -> dict[str, Any]:
+        prompt = prompt_for(self.method, self.verifier)
+        kept, rejected = [], []
+        for problem, outcome in done:
+            fields = problem_fields(problem)
+            if isinstance(outcome, Rejected):
+                rejected.append(
+                    fields | {"trace": problem.trace, "reason": outcome.reason, "detail": outcome.detail}
+                )
+            else:
+                kept.append(
+                    fields
+                    | {"messages": [*prompt.messages(problem), {"role": "assistant", "content": outcome}]}
+                )
+        write_jsonl(rejected_path(out), rejected)
+        write_jsonl(out, kept)
+        return {"kept": len(kept), "rejected": dict(Counter(row["reason"] for row in rejected).most_common())}

@@ -1,28 +1,53 @@
-"""The door to local models, which the base install does not have."""
+"""From a model's name to the model. Local ones need the `train` extra, which the base install lacks."""
 
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from thinkshape.backends.engine import Engine, LocalEngine, ServedEngine
+from thinkshape.backends.served import ServedModel, is_served
 from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Server
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
 
 
-def open_checkpoint(name: str | Path, precision: str, trust_remote_code: bool) -> "Checkpoint":
-    """`name` is a hub id, a model's folder or a run's folder."""
-    path = Path(name).expanduser()
-    if (path / "run.json").exists():
-        path /= "model"
-        if not path.is_dir():
-            raise UserError(f"The run {name} has trained no model yet. Finish it with `thinkshape run`.")
-    for package in ("torch", "transformers", "trl", "peft"):
-        if find_spec(package) is None:
-            raise UserError(
-                f"Running a local model needs {package}, which is not installed. "
-                'In the thinkshape folder, run: pip install ".[train]"'
-            )
-    from thinkshape.backends.checkpoint import Checkpoint
+@dataclass(frozen=True)
+class Engines:
+    """How models are opened. Opening one loads no weights and calls no server."""
 
-    return Checkpoint(path if path.is_dir() else name, precision, trust_remote_code)
+    precision: str = "auto"
+    trust_remote_code: bool = False
+    server: Server = field(default_factory=Server)
+
+    def open(self, name: str, batch_size: int, server: Server | None = None) -> Engine:
+        """`name` is a server's address, a hub id, a model's folder or a run's folder."""
+        if is_served(name):
+            server = server or self.server
+            return ServedEngine(ServedModel(name, server), server.concurrency)
+        return local_engine(self.checkpoint(name), batch_size)
+
+    def checkpoint(self, name: str | Path) -> "Checkpoint":
+        path = Path(name).expanduser()
+        if (path / "run.json").exists():
+            path /= "model"
+            if not path.is_dir():
+                raise UserError(f"The run {name} has trained no model yet. Finish it with `thinkshape run`.")
+        for package in ("torch", "transformers", "trl", "peft"):
+            if find_spec(package) is None:
+                raise UserError(
+                    f"Running a local model needs {package}, which is not installed. "
+                    'In the thinkshape folder, run: pip install ".[train]". '
+                    "A served model needs no such thing, and is given by its URL."
+                )
+        from thinkshape.backends.checkpoint import Checkpoint
+
+        return Checkpoint(path if path.is_dir() else name, self.precision, self.trust_remote_code)
+
+
+def local_engine(checkpoint: "Checkpoint", batch_size: int) -> LocalEngine:
+    from thinkshape.backends.local import LocalModel
+
+    return LocalEngine(LocalModel(checkpoint), batch_size)

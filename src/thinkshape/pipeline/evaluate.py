@@ -1,23 +1,22 @@
-"""Evaluation: generate, grade, and save every output as it comes."""
+"""Evaluation: generate, grade, and save every output."""
 
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from thinkshape.backends.caller import Caller
+from thinkshape.backends.engine import Engine, LocalEngine
+from thinkshape.backends.estimate import Estimate, next_requests
+from thinkshape.core.errors import TooLong
+from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation
-from thinkshape.core.types import Completion, Method, Problem, Request, Verifier
+from thinkshape.core.types import Completion, Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
+from thinkshape.decoding.base import Decoding
 from thinkshape.pipeline.records import Tally, graded_record
-from thinkshape.progress import progress_bar
-from thinkshape.runs.store import fingerprint
-
-if TYPE_CHECKING:
-    from thinkshape.backends.checkpoint import Checkpoint
-
-DECODING = "standard"
 
 
 @dataclass(frozen=True)
@@ -25,78 +24,63 @@ class Evaluation:
     problems: Sequence[Problem]
     prompt: Prompt
     settings: Generation
+    decoding: Decoding
     seed: int
     method: Method | None
     verifier: Verifier | None
 
     def generation_inputs(self) -> dict[str, Any]:
         """All that decides the generated text, the model aside."""
-        return {
-            "problems": fingerprint(self.problems),
-            "messages": fingerprint([self.prompt.messages(problem) for problem in self.problems]),
+        inputs = self.prompt.identity(self.problems) | {
             "max_tokens": self.settings.max_tokens,
             "temperature": self.settings.temperature,
             "seed": self.seed if self.settings.temperature else None,
         }
+        if type(self.decoding) is Decoding:
+            return inputs
+        return inputs | {"seed": self.seed, "decoding": {self.decoding.name: self.decoding.model_dump()}}
 
-    def run(self, checkpoint: "Checkpoint", label: str, out: Path, journal: Path) -> dict[str, Any]:
-        """`journal` holds the completions until all are there, so that an interrupted job goes on."""
-        completions = _read_journal(journal)
-        if len(completions) < len(self.problems):
-            self._generate(checkpoint, label, completions, journal)
+    def run(self, caller: Caller, label: str, out: Path) -> dict[str, Any]:
+        if self.decoding.continues and not isinstance(caller.engine, LocalEngine):
+            caller.engine.model.check_can_continue()
+        # Prompts of like length need less padding.
+        order = sorted(range(len(self.problems)), key=lambda index: -len(self.problems[index].question))
+        finished = caller.each(partial(self.decode, caller.engine), order, label)
+        completions = {order[place]: completion for place, completion in finished}
         tally, records = Tally(), []
         for index, problem in enumerate(self.problems):
             records.append(graded_record(problem, completions[index], self.method, self.verifier))
             tally.add(records[-1])
         write_jsonl(out, records)
-        journal.unlink()
         return tally.summary()
 
-    def _generate(
-        self, checkpoint: "Checkpoint", label: str, done: dict[int, Completion], journal: Path
-    ) -> None:
-        from thinkshape.backends.local import LocalModel
+    def estimate(self, caller: Caller | None) -> Estimate:
+        """With no caller, as for a model that is still to be trained, no call is saved yet."""
+        requests = [self._request(index) for index in range(len(self.problems))]
+        if caller:
+            requests = [
+                request
+                for index in range(len(self.problems))
+                for request in next_requests(partial(self.decode, caller.engine, index), caller)
+            ]
+        return Estimate.of(requests, tries=self.decoding.max_calls)
 
-        waiting = [index for index in range(len(self.problems)) if index not in done]
-        # Prompts of like length need less padding.
-        waiting.sort(key=lambda index: -len(self.problems[index].question))
-        cap = self.settings.max_tokens
-        with progress_bar(label, len(self.problems) * cap, None, done=len(done) * cap) as bar:
-            model = LocalModel(checkpoint, on_progress=bar.update)
-            for start in range(0, len(waiting), self.settings.batch_size):
-                batch = waiting[start : start + self.settings.batch_size]
-                written = dict(zip(batch, model.generate([self._request(i) for i in batch]), strict=True))
-                done |= written
-                with journal.open("a", encoding="utf-8") as file:
-                    # The line break comes first, to end a line that an interruption left unfinished.
-                    file.write("\n" + json.dumps({index: asdict(each) for index, each in written.items()}))
+    def decode(self, engine: Engine, index: int, model: Model) -> Completion:
+        try:
+            return self.decoding.decode(self._request(index), model, engine.model)
+        except TooLong as error:
+            raise TooLong(f"Problem {self.problems[index].id}: {error}") from None
 
     def _request(self, index: int) -> Request:
-        return Request(
-            self.prompt.messages(self.problems[index]),
-            self.settings.max_tokens,
-            temperature=self.settings.temperature,
-            seed=int(fingerprint([self.seed, index])[:8], 16),
-        )
+        cap, temperature = self.settings.max_tokens, self.settings.temperature
+        return self.prompt.request(self.problems[index], cap, temperature, seed_from(self.seed, index))
 
 
 def check_prompts_fit(
-    checkpoint: "Checkpoint", problems: Sequence[Problem], prompt: Prompt, max_tokens: int, setting: str
+    engine: Engine, problems: Sequence[Problem], prompt: Prompt, max_tokens: int, setting: str
 ) -> None:
-    for problem in problems:
-        checkpoint.check_fits(
-            len(checkpoint.chat.prompt_ids(prompt.messages(problem))) + max_tokens,
-            f"Problem {problem.id}, with {max_tokens:,} tokens to answer in,",
-            f"Lower {setting}, or shorten or remove the problem.",
-        )
-
-
-def _read_journal(journal: Path) -> dict[int, Completion]:
-    completions: dict[int, Completion] = {}
-    for line in journal.read_text(encoding="utf-8").splitlines() if journal.exists() else []:
-        try:
-            batch = json.loads(line)
-        except ValueError:
-            continue  # That batch is generated again.
-        completions |= {int(index): Completion(**fields) for index, fields in batch.items()}
-    return completions
+    """A server says so only when it is asked."""
+    if isinstance(engine, LocalEngine):
+        cure = f"Lower {setting}, or shorten or remove the problem."
+        for problem in problems:
+            engine.model.check_fits(prompt.request(problem, max_tokens), f"Problem {problem.id}", cure)

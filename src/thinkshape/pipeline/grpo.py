@@ -11,6 +11,7 @@ from thinkshape.core.types import Method, Problem
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
+    from thinkshape.backends.validation import Validator
 
 
 def run_grpo(
@@ -21,11 +22,11 @@ def run_grpo(
     settings: Grpo,
     folder: Path,
     seed: int,
+    validator: "Validator | None",
 ) -> dict[str, Any]:
     from thinkshape.backends.grpo import grpo_trainer, train_grpo
 
-    reward = TrlReward(method, lambda row: problems[row["index"]], start.chat.thinking_open())
+    reward = TrlReward(method, lambda row: problems[row["index"]], start.chat.thinking_open(prompt.prefix))
     conversations = [prompt.messages(problem) for problem in problems]
-    trainer = grpo_trainer(start, conversations, reward, settings, folder, seed)
-    steps, stopped_early = train_grpo(trainer, start, settings, folder)
-    return {"problems": len(problems), "steps": steps, "stopped_early": stopped_early}
+    trainer = grpo_trainer(start, conversations, reward, settings, folder, seed, prompt.prefix)
+    return {"problems": len(problems)} | train_grpo(trainer, start, settings, folder, validator)

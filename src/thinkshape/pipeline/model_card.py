@@ -1,17 +1,17 @@
-"""What a trained model's folder says about the prompt that it was trained with."""
+"""What a trained model's folder says about the prompt that it was trained for."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from thinkshape.backends.engine import Engine, LocalEngine
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.types import KINDS, Problem
 from thinkshape.runs.store import FORMAT, write_json, write_text
 
 if TYPE_CHECKING:
     from thinkshape.backends.chat import Chat
-    from thinkshape.backends.checkpoint import Checkpoint
 
 CARD = "thinkshape.json"
 
@@ -27,7 +27,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 tokenizer = AutoTokenizer.from_pretrained(folder)
 model = AutoModelForCausalLM.from_pretrained(folder)
 messages = {messages}
-inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt"{options})
+prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False{options}){opening}
+inputs = tokenizer(prompt, add_special_tokens=False, return_tensors="pt")
 output = model.generate(**inputs, max_new_tokens=1024, do_sample=False)
 print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :]))
 ```
@@ -36,25 +37,35 @@ print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :]))
 
 def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier: str | None) -> None:
     messages = {kind: chat.accepted(prompt.messages(Problem("{question}", "", kind=kind))) for kind in KINDS}
+    # The part of the prefix that the template does not write itself.
+    opening = chat.render(messages["math"], prompt.prefix).removeprefix(chat.render(messages["math"]))
     card = {
         "format": FORMAT,
         "method": method,
         "verifier": verifier,
         "prompt": asdict(prompt),
         "messages": messages,
+        "opening": opening,
         "chat_template_kwargs": chat.template_options,
     }
     write_json(folder / CARD, card)
     options = "".join(f", {name}={value}" for name, value in chat.template_options.items())
     example = json.dumps(messages["math"], indent=4, ensure_ascii=False)
     write_text(
-        folder / "README.md", _README.format(method=method, card=CARD, messages=example, options=options)
+        folder / "README.md",
+        _README.format(
+            method=method,
+            card=CARD,
+            messages=example,
+            options=options,
+            opening=f" + {json.dumps(opening)}" if opening else "",
+        ),
     )
 
 
-def read_card(checkpoint: "Checkpoint") -> dict[str, Any]:
-    """Empty for a model that was not trained here."""
-    return checkpoint.read_json(CARD) or {}
+def read_card(engine: Engine) -> dict[str, Any]:
+    """Empty for a model that is served, or was not trained here."""
+    return (engine.model.checkpoint.read_json(CARD) or {}) if isinstance(engine, LocalEngine) else {}
 
 
 def trained_prompt(card: dict[str, Any]) -> Prompt | None:

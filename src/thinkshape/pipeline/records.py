@@ -9,8 +9,11 @@ from thinkshape.core.grading import judge
 from thinkshape.core.loops import is_looping
 from thinkshape.core.statistics import share_interval
 from thinkshape.core.types import Completion, Method, Problem, Verifier
+from thinkshape.methods.diversity import DiversityMethod
+from thinkshape.methods.diversity.metrics import diversity_metrics
 
 Record = dict[str, Any]
+DIVERSITY_METRICS = ("transitions", "candidates", "repeated", "unique", "true_ratio")
 
 
 def problem_fields(problem: Problem) -> Record:
@@ -25,6 +28,8 @@ def graded_record(
     written = asdict(completion)
     record = problem_fields(problem) | {"trace": problem.trace, "completion": written.pop("text")} | written
     if not problem.answer and verifier is None:
+        if isinstance(method, DiversityMethod):
+            record["metrics"] = diversity_metrics(problem, completion.text)
         return record | {"correct": None, "given": None, "timed_out": False}
     verdict = judge(problem, completion, verifier)
     record |= {"correct": verdict.correct, "given": verdict.answer, "timed_out": verdict.timed_out}
@@ -58,7 +63,7 @@ class Tally:
             estimated=int(record["tokens"] is None or record["thinking_tokens"] is None),
         )
         means = {"thinking_tokens": thought, "reply_tokens": max(tokens - thought, 0)}
-        means |= {key: record.get(key) for key in ("prompt_tokens", "reward")}
+        means |= {key: record.get(key) for key in ("prompt_tokens", "discarded_tokens", "reward")}
         for group, values in (("", means), *((key, record.get(key, {})) for key in ("terms", "metrics"))):
             for name, value in values.items():
                 if value is not None:
@@ -79,4 +84,6 @@ class Tally:
         }
         for (group, name), (total, count) in self._sums.items():
             (summary.setdefault(group, {}) if group else summary)[name] = total / count
+        if "candidates" in (metrics := summary.get("metrics", {})):
+            summary |= {name: metrics.get(name) for name in DIVERSITY_METRICS}
         return summary

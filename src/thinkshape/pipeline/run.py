@@ -1,31 +1,36 @@
 """A whole run: plan it, complete the stages that are not done, and publish what there is."""
 
 import os
+import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.pipeline.annotate import describe_yield
+from thinkshape.pipeline.filter import describe_band
 from thinkshape.pipeline.plan import Plan
 from thinkshape.pipeline.publish import publish_model, publish_recipe, publish_results
 from thinkshape.progress import note
 from thinkshape.runs.loading import RecipeSource, load_recipe
 from thinkshape.runs.store import Stage, Store, Summary
 
-STAGE_KINDS = ("annotate", "sft", "grpo", "evaluate")
+STAGE_KINDS = ("annotate", "sft", "filter", "grpo", "evaluate")
 
 
 @dataclass(frozen=True)
 class RunResult:
     """`results` are the rows of `results.json`. Each of `stages` has `stage`, `folder` and `status`:
-    "ran", "reused" or "pending". `model` is None until a stage has trained one."""
+    "ran", "reused" or "pending". `model` is None until a stage has trained one. `data` counts the problems
+    that are used and removed. After a dry run, `estimates` has the calls and tokens of pending stages."""
 
     folder: Path
     model: Path | None
     results: list[dict[str, Any]]
     stages: list[dict[str, str]]
+    data: dict[str, dict[str, int]] = field(default_factory=dict)
+    estimates: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def run(
@@ -52,8 +57,14 @@ def run(
         {"stage": stage.label, "folder": f"stages/{stage.name}", "status": _status(store, stage)}
         for stage in plan.stages
     ]
+    data = plan.setup.problems.summary()
     if dry_run:
-        return RunResult(store.root, None, [], stages)
+        estimates = {
+            stage.label: asdict(stage.estimate())
+            for stage in plan.stages
+            if stage.estimate and stage.kind in wanted and store.summary(stage) is None
+        }
+        return RunResult(store.root, None, [], stages, data, estimates)
     with store.locked():
         publish_recipe(checked, plan, store)
         try:
@@ -63,7 +74,7 @@ def run(
         finally:
             # Also after a failure, so that the folder never shows another recipe's model or results.
             model, results = publish_model(plan, store), publish_results(plan, store)
-    return RunResult(store.root, model, results, stages)
+    return RunResult(store.root, model, results, stages, data)
 
 
 def _default_folder(recipe: RecipeSource) -> Path:
@@ -79,22 +90,29 @@ def _status(store: Store, stage: Stage) -> str:
 
 
 def _complete(store: Store, stage: Stage) -> str:
-    from thinkshape.backends.hardware import free_memory
-
     if (summary := store.summary(stage)) is not None:
         note(f"{stage.label}: done already; {_describe(stage, summary)}")
         return "reused"
     note(f"{stage.label}: {_describe(stage, store.complete(stage))}")
-    free_memory()
+    if "torch" in sys.modules:
+        from thinkshape.backends.hardware import free_memory
+
+        free_memory()
     return "ran"
 
 
 def _describe(stage: Stage, summary: Summary) -> str:
     if stage.kind == "annotate":
         return describe_yield(summary)
+    if stage.kind == "filter":
+        return describe_band(summary)
     if stage.kind == "evaluate":
         return f"{summary['accuracy']:.1%} of {summary['n']:,} right"
-    if summary.get("stopped_early"):
-        return f"STOPPED at step {summary['steps']:,}, with {summary['stopped_early']}"
-    dropped = len(summary.get("dropped_overlong", ()))
-    return f"{summary['steps']:,} steps" + (f", without {dropped:,} over-long example(s)" if dropped else "")
+    text = f"{summary['steps']:,} steps"
+    if dropped := len(summary.get("dropped_overlong", ())):
+        text += f", without {dropped:,} over-long example(s)"
+    if "kept_step" in summary:
+        text += (
+            f"; kept step {summary['kept_step']:,}, with {summary['validation_accuracy']:.1%} on validation"
+        )
+    return f"STOPPED after {text}, with {summary['stopped_early']}" if summary.get("stopped_early") else text

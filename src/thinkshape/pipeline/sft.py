@@ -9,9 +9,17 @@ from thinkshape.core.settings import Sft
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
+    from thinkshape.backends.validation import Validator
 
 
-def run_sft(start: "Checkpoint", rows_file: Path, settings: Sft, folder: Path, seed: int) -> dict[str, Any]:
+def run_sft(
+    start: "Checkpoint",
+    rows_file: Path,
+    settings: Sft,
+    folder: Path,
+    seed: int,
+    validator: "Validator | None",
+) -> dict[str, Any]:
     from thinkshape.backends.sft import encode_example, train_sft
 
     limit = min(settings.max_tokens, start.context_length or settings.max_tokens)
@@ -32,6 +40,6 @@ def run_sft(start: "Checkpoint", rows_file: Path, settings: Sft, folder: Path, s
             f"lose their answers. The longest, problem {longest}, has {overlong[longest]:,}. {cure}"
             + (", or set `sft.overlong: drop` to leave them out." if examples else ".")
         )
-    steps = train_sft(start, examples, settings, folder, seed)
+    trained = train_sft(start, examples, settings, folder, seed, validator)
     tokens = sum(len(example["input_ids"]) for example in examples)
-    return {"examples": len(examples), "tokens": tokens, "steps": steps, "dropped_overlong": list(overlong)}
+    return {"examples": len(examples), "tokens": tokens, **trained, "dropped_overlong": list(overlong)}

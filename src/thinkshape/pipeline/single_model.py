@@ -1,43 +1,48 @@
 """Evaluating or asking one model, outside a run."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from thinkshape.core.errors import UserError
+from thinkshape.backends.budget import Budget
+from thinkshape.backends.caller import Caller
+from thinkshape.backends.engine import Engine, LocalEngine
+from thinkshape.backends.saved_calls import SavedCalls
+from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation
-from thinkshape.core.types import Completion, Method, Problem, Request, Verifier
+from thinkshape.core.types import Completion, Method, Problem, Verifier
+from thinkshape.decoding.base import Decoding
 from thinkshape.methods.registry import BUILT_IN, make_method, prompt_for
-from thinkshape.pipeline.engines import open_checkpoint
-from thinkshape.pipeline.evaluate import DECODING, Evaluation, check_prompts_fit
+from thinkshape.pipeline.engines import Engines
+from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
 from thinkshape.pipeline.model_card import read_card, trained_prompt
 from thinkshape.pipeline.sources import benchmark_name, load_source
 from thinkshape.progress import note
 from thinkshape.runs.recipe import Source
-from thinkshape.runs.store import fingerprint
 
-if TYPE_CHECKING:
-    from thinkshape.backends.checkpoint import Checkpoint
+EVAL_FOLDER = Path("runs/eval")
 
 
 @dataclass(frozen=True)
 class ModelChoice:
-    """A hub id, a model's folder or a run's folder, and how to use it."""
+    """A server's address, a hub id, a model's folder or a run's folder, and how to use it."""
 
     name: str
-    precision: str
-    trust_remote_code: bool
+    engines: Engines
+    settings: Generation
+    decoding: Decoding
+    seed: int
     method: Method | None
     verifier: Verifier | None = None
 
 
 def evaluate_model(
-    choice: ModelChoice, source: Source, settings: Generation, seed: int, out: Path | None
+    choice: ModelChoice, source: Source, out: Path | None, budget: Budget, dry_run: bool
 ) -> dict[str, Any]:
     problems, benchmark = load_source(source, "test", choice.verifier), benchmark_name(source)
-    checkpoint, prompt, card = _open(choice)
-    check_prompts_fit(checkpoint, problems, prompt, settings.max_tokens, "--max-tokens")
+    engine, prompt, card = _open(choice, problems)
     method = choice.method
     # A name in a model's folder never loads code: a user's own classes come from the command line alone.
     if method is None and card.get("method") in BUILT_IN:
@@ -46,38 +51,35 @@ def evaluate_model(
         note(
             f"This model was trained with the verifier {card['verifier']}. Pass --verifier to grade with it."
         )
-    evaluation = Evaluation(problems, prompt, settings, seed, method, choice.verifier)
-    key = fingerprint([checkpoint.fingerprint, checkpoint.precision, evaluation.generation_inputs()])[:10]
-    out = out or Path("runs/eval") / f"{Path(choice.name).resolve().name}-{benchmark}-{key}.jsonl"
-    journal = out.with_name(f"{out.name}.{key}.unfinished")
-    try:
-        journal.parent.mkdir(parents=True, exist_ok=True)
-        journal.touch()
-    except OSError as error:
-        raise UserError(f"Cannot write {out}: {error.strerror}. Choose another place with --out.") from None
-    summary = evaluation.run(checkpoint, f"evaluate on {benchmark}", out, journal)
-    return {
-        "model": choice.name,
-        "benchmark": benchmark,
-        "decoding": DECODING,
-        **summary,
-        "outputs": str(out),
-    }
-
-
-def ask_model(choice: ModelChoice, problem: Problem, settings: Generation, seed: int) -> Completion:
-    checkpoint, prompt, _ = _open(choice)
-    check_prompts_fit(checkpoint, [problem], prompt, settings.max_tokens, "--max-tokens")
-    from thinkshape.backends.local import LocalModel
-
-    request = Request(
-        prompt.messages(problem), settings.max_tokens, temperature=settings.temperature, seed=seed
+    evaluation = Evaluation(
+        problems, prompt, choice.settings, choice.decoding, choice.seed, method, choice.verifier
     )
-    return LocalModel(checkpoint).generate([request])[0]
+    job = fingerprint([choice.name, evaluation.generation_inputs()])[:10]
+    saved = SavedCalls((out.parent if out else EVAL_FOLDER) / f"{job}.calls.jsonl")
+    caller = Caller(engine, saved, budget)
+    result = {"model": choice.name, "benchmark": benchmark, "decoding": choice.decoding.name}
+    if dry_run:
+        return result | {"n": len(problems)} | asdict(evaluation.estimate(caller))
+    if out is None:
+        key = fingerprint([engine.model.fingerprint, evaluation.generation_inputs()])[:10]
+        name = Path(choice.name).resolve().name if isinstance(engine, LocalEngine) else engine.model.name
+        out = EVAL_FOLDER / re.sub(r"[^\w.-]+", "-", f"{name}-{benchmark}-{key}.jsonl")
+    summary = evaluation.run(caller, f"evaluate on {benchmark}", out)
+    # A server may later hold other weights under the same name, so a finished evaluation is made afresh.
+    saved.path.unlink(missing_ok=True)
+    return result | summary | {"outputs": str(out), "usage": budget.usage()}
 
 
-def _open(choice: ModelChoice) -> tuple["Checkpoint", Prompt, dict[str, Any]]:
-    """A model that was trained here gets the prompt that it was trained with."""
-    checkpoint = open_checkpoint(choice.name, choice.precision, choice.trust_remote_code)
-    card = read_card(checkpoint)
-    return checkpoint, trained_prompt(card) or prompt_for(choice.method, choice.verifier), card
+def ask_model(choice: ModelChoice, problem: Problem) -> Completion:
+    engine, prompt, _ = _open(choice, [problem])
+    request = prompt.request(problem, choice.settings.max_tokens, choice.settings.temperature, choice.seed)
+    return choice.decoding.decode(request, engine.model, engine.model)
+
+
+def _open(choice: ModelChoice, problems: list[Problem]) -> tuple[Engine, Prompt, dict[str, Any]]:
+    """A model that was trained here gets the prompt that it was trained for."""
+    engine = choice.engines.open(choice.name, choice.settings.batch_size)
+    card = read_card(engine)
+    prompt = trained_prompt(card) or prompt_for(choice.method, choice.verifier, evaluation=True)
+    check_prompts_fit(engine, problems, prompt, choice.settings.max_tokens, "--max-tokens")
+    return engine, prompt, card

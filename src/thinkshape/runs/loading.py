@@ -5,19 +5,18 @@ import re
 from collections.abc import Mapping
 from importlib import resources
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
-from pydantic import BaseModel, ValidationError
-
+from thinkshape.core.checking import checked
 from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.data.problems import GENERATED
 from thinkshape.methods.plugins import locate
 from thinkshape.runs.overrides import with_overrides
-from thinkshape.runs.recipe import Recipe
+from thinkshape.runs.recipe import RULES, Recipe
 from thinkshape.runs.yaml_text import dump_yaml, parse_yaml
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
-STAGE_KEYS = ("sft", "grpo", "evaluate")
+STAGE_KEYS = ("sft", "filter", "grpo", "evaluate")
 
 
 def builtin_recipes() -> dict[str, str]:
@@ -39,11 +38,7 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
                 raise UserError(
                     f"In {label}, `{key}:` is empty. Write `{key}: {{}}` for defaults, or remove it."
                 )
-    try:
-        recipe = Recipe.model_validate(with_overrides(values, overrides or {}))
-    except ValidationError as error:
-        raise UserError("\n".join(f"In {label}, {_explain(fault)}" for fault in error.errors())) from None
-    return _with_full_paths(recipe, folder)
+    return _with_full_paths(checked(Recipe, with_overrides(values, overrides or {}), label), folder)
 
 
 def recipe_text(recipe: Recipe) -> str:
@@ -69,43 +64,21 @@ def _read(name: str) -> tuple[str, Path]:
         raise UserError(f"Cannot read {file}: {error}. Give a YAML file saved as UTF-8.") from None
 
 
-def _explain(fault: Mapping[str, Any]) -> str:
-    path = [str(part) for part in fault["loc"] if not isinstance(part, int)]
-    key = ".".join(path)
-    if fault["type"] == "extra_forbidden":
-        return f"`{key}` is not a setting.{did_you_mean(path[-1], _settings_at(path[:-1]))}"
-    if fault["type"] == "missing":
-        return f"`{key}` is missing. Add it."
-    if fault["type"] == "model_type":
-        return f"`{key}` is {fault['input']!r}, but takes keys: {', '.join(_settings_at(path))}."
-    if not key:
-        return f"{fault['msg'].removeprefix('Value error, ')}."
-    return f"`{key}` is {fault['input']!r}. {fault['msg'].replace('Input', 'It', 1)}."
-
-
-def _settings_at(path: list[str]) -> list[str]:
-    schema: Any = Recipe
-    for key in path:
-        annotation = schema.model_fields[key].annotation
-        options = (*get_args(annotation), annotation)
-        schema = next(
-            option for option in options if isinstance(option, type) and issubclass(option, BaseModel)
-        )
-    return list(schema.model_fields)
-
-
 def _with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
     """Paths are looked for beside the recipe, then in the working folder. The saved recipe works anywhere."""
 
     def full(name: str) -> str:
         relative = Path(name).expanduser()
         found = (path for path in (folder / relative, relative) if name and os.path.exists(path))  # noqa: PTH110
-        return name if name == GENERATED else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
+        return name if name in (GENERATED, RULES) else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
 
     values = recipe.model_dump()
-    values["model"] = full(recipe.model)
+    teacher, data = values["teacher"], values["data"]
+    for choice in filter(None, (values, teacher, teacher["edges"], values["traces"])):
+        choice["model"] = choice["model"] and full(choice["model"])
     for component in filter(None, (values["method"], values["verifier"])):
         component["name"] = locate(component["name"], folder)
-    for source in filter(None, (values["data"]["train"], values["data"]["grpo"], *values["data"]["test"])):
-        source["source"] = full(source["source"])
+    for source in (data["train"], data["grpo"], data["validation"], *data["test"]):
+        if source and source.get("source"):
+            source["source"] = full(source["source"])
     return Recipe.model_validate(values)

@@ -6,6 +6,8 @@ from typing import Any
 
 from thinkshape.core.errors import UserError
 
+_SHORT_FORMS = {"method": "name", "verifier": "name", "teacher": "model", "traces": "model"}
+
 
 def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Keys are dotted paths, such as `sft.learning_rate`."""
@@ -18,9 +20,15 @@ def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> d
 
 
 def _expand(recipe: dict[str, Any]) -> None:
-    for key in ("method", "verifier"):
+    for key, first_key in _SHORT_FORMS.items():
         if key in recipe:
-            recipe[key] = _long_form(recipe[key], "name")
+            recipe[key] = _long_form(recipe[key], first_key)
+    if isinstance(teacher := recipe.get("teacher"), dict) and "edges" in teacher:
+        teacher["edges"] = _long_form(teacher["edges"], "model")
+    if isinstance(evaluate := recipe.get("evaluate"), dict) and "decodings" in evaluate:
+        evaluate["decodings"] = _long_forms(evaluate["decodings"], "name")
+    if isinstance(recipe.get("filter"), bool):
+        recipe["filter"] = {} if recipe["filter"] else None
     for stage in (recipe.get("sft"), recipe.get("grpo")):
         if isinstance(stage, dict) and isinstance(stage.get("lora"), bool):
             stage["lora"] = {} if stage["lora"] else None
@@ -29,14 +37,20 @@ def _expand(recipe: dict[str, Any]) -> None:
         return
     for key, value in data.items():
         if key == "test":
-            sources = value if isinstance(value, list) else [value]
-            data[key] = [_long_form(source, "source") for source in sources if source is not None]
-        else:
+            data[key] = _long_forms(value, "source")
+        elif key == "validation" and type(value) in (int, float):
+            data[key] = {"hold_out": value}
+        elif key != "overlap":
             data[key] = _long_form(value, "source")
 
 
 def _long_form(value: Any, key: str) -> Any:
     return {key: value} if isinstance(value, str) else value
+
+
+def _long_forms(value: Any, key: str) -> list[Any]:
+    items = value if isinstance(value, list) else [value]
+    return [_long_form(item, key) for item in items if item is not None]
 
 
 def _assign(recipe: dict[str, Any], path: str, value: Any) -> None:

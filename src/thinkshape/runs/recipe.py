@@ -4,13 +4,25 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from thinkshape.core.settings import Count, Generation, Grpo, Settings, Sft
+from thinkshape.core.settings import (
+    Count,
+    Generation,
+    Grpo,
+    NonNegative,
+    Positive,
+    Server,
+    Settings,
+    Sft,
+    Validation,
+)
+
+RULES = "rules"
 
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 
 
 class Component(Settings):
-    """A method or a verifier. The keys beside `name` go to its constructor."""
+    """A method, a verifier or a decoding. The keys beside `name` go to its constructor."""
 
     model_config = ConfigDict(extra="allow")
     name: str
@@ -20,8 +32,7 @@ class Component(Settings):
         return dict(self.model_extra or {})
 
 
-class Source(Settings):
-    source: str
+class _SourceOptions(Settings):
     name: str | None = None
     config: str | None = None
     split: str | None = None
@@ -31,14 +42,79 @@ class Source(Settings):
     columns: dict[str, str] | None = None
 
 
+class Source(_SourceOptions):
+    source: str
+
+
+class ValidationData(_SourceOptions):
+    """A source of its own, or else a share or a count of the training problems."""
+
+    source: str | None = None
+    hold_out: Positive | None = None
+
+    @model_validator(mode="after")
+    def _is_one_or_the_other(self) -> Self:
+        if self.hold_out is None and self.source is not None:
+            return self
+        is_alone = self.model_dump(exclude_none=True).keys() == {"hold_out"}
+        if is_alone and self.hold_out and (self.hold_out < 1 or self.hold_out.is_integer()):
+            return self
+        raise ValueError(
+            "`data.validation` takes a source, or a share (0.05) or a count (50) of the training problems"
+        )
+
+
 class Data(Settings):
     train: Source | None = None
     grpo: Source | None = None
+    validation: ValidationData | None = None
     test: list[Source] = Field(default=[])
+    overlap: Literal["remove", "keep"] = "remove"
+
+
+class OtherModel(Settings):
+    """A model that is only called. With no `server` of its own, a served one takes the recipe's."""
+
+    model: str
+    server: Server | None = None
+    batch_size: Count = 8
+
+
+class Teacher(OtherModel):
+    model: str = RULES
+    edges: OtherModel | None = None
+    max_tokens: Count | None = None
+    thinking: bool = False
+
+
+class Traces(Settings):
+    """How traces are sampled for problems that have none."""
+
+    model: str | None = None
+    server: Server | None = None
+    batch_size: Count = 8
+    samples: Count = 4
+    temperature: NonNegative = 0.6
+    max_tokens: Count = 4096
+
+
+class Filter(Settings):
+    min: NonNegative = 0.2
+    max: NonNegative = 0.8
+    column: str | None = None
+    samples: Annotated[int, Field(ge=2, strict=True)] = 8
+    batch_size: Count = 32
+
+    @model_validator(mode="after")
+    def _is_a_band(self) -> Self:
+        if self.min > self.max or (self.max > 1 and not self.column):
+            raise ValueError("`filter.min` and `filter.max` are pass rates from 0 to 1, the lower one first")
+        return self
 
 
 class Evaluate(Generation):
     models: list[Literal["base", "sft", "grpo"]] = Field(default=["base", "sft", "grpo"], min_length=1)
+    decodings: list[Component] = Field(default=[Component(name="standard")], min_length=1)
 
 
 class Recipe(Settings):
@@ -49,9 +125,14 @@ class Recipe(Settings):
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     trust_remote_code: bool = False
     data: Data
-    teacher: Literal["rules"] = "rules"
+    server: Server | None = None
+    token_budget: Count | None = None
+    traces: Traces | None = None
+    teacher: Teacher = Teacher()
     sft: Sft | None = None
+    filter: Filter | None = None
     grpo: Grpo | None = None
+    validation: Validation | None = None
     evaluate: Evaluate | None = None
 
     @model_validator(mode="after")
@@ -62,6 +143,8 @@ class Recipe(Settings):
             raise ValueError("`sft` needs problems with worked solutions. Add `data.train`")
         if self.grpo and not (self.data.grpo or self.data.train):
             raise ValueError("`grpo` needs problems. Add `data.train` or `data.grpo`")
+        if self.validation and not self.data.validation:
+            raise ValueError("`validation` needs problems. Add `data.validation`, such as 0.05")
         if self.evaluate and not self.data.test:
             raise ValueError("`evaluate` needs problems. Add `data.test`")
         if self.evaluate and not any(name == "base" or getattr(self, name) for name in self.evaluate.models):

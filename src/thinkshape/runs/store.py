@@ -1,11 +1,10 @@
 """The run folder. A stage's folder is named by a hash of what decides its output, and `done.json` is written
 last; resuming, caching and sharing stages all follow from that."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, is_dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
@@ -13,17 +12,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from thinkshape.backends.estimate import Estimate
+from thinkshape.backends.whole_file import whole_file
 from thinkshape.core.errors import UserError
+from thinkshape.core.fingerprint import fingerprint
 
 FORMAT = 1
 Summary = dict[str, Any]
-
-
-def fingerprint(value: Any) -> str:
-    def plain(item: Any) -> Any:
-        return asdict(item) if is_dataclass(item) and not isinstance(item, type) else str(item)
-
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=plain).encode()).hexdigest()
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -31,20 +26,22 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    """The file appears whole or not at all."""
-    temporary = path.with_name(f".{path.name}.tmp")
-    temporary.write_text(text, encoding="utf-8")
-    temporary.replace(path)
+    with whole_file(path) as draft:
+        draft.write_text(text, encoding="utf-8")
 
 
 @dataclass(frozen=True)
 class Stage:
-    """`inputs` hold contents and settings, never paths, so that a moved run still resumes."""
+    """`inputs` hold contents and settings, never paths, so that a moved run still resumes.
+
+    `estimate` says what the stage's calls to models will take, if it makes any.
+    """
 
     kind: str
     label: str
     inputs: Mapping[str, Any]
     work: Callable[[Path], Summary]
+    estimate: Callable[[], Estimate] | None = None
 
     @cached_property
     def name(self) -> str:
@@ -57,6 +54,10 @@ class Store:
 
     def folder(self, stage: Stage) -> Path:
         return self.root / "stages" / stage.name
+
+    def calls(self, kind: str) -> Path:
+        """Outside the stages, so that a changed stage does not pay again for the calls that it shares."""
+        return self.root / "calls" / f"{kind}.jsonl"
 
     def summary(self, stage: Stage) -> Summary | None:
         """What a finished stage reported, or None if it has not finished."""

@@ -1,0 +1,69 @@
+"""What calls cost, and the limit on it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from math import inf
+from threading import Condition
+
+from thinkshape.core.errors import BudgetSpent
+from thinkshape.core.thinking import estimate_tokens, token_count
+from thinkshape.core.types import Completion, Request
+
+TEMPLATE_TOKENS_PER_MESSAGE = 8
+
+
+def estimate_prompt_tokens(request: Request) -> int:
+    texts = [request.prefix, *(message["content"] for message in request.messages)]
+    return sum(estimate_tokens(text) + TEMPLATE_TOKENS_PER_MESSAGE for text in texts)
+
+
+class Budget:
+    """Counts what one command pays for. A call starts only if its whole cap fits beside those in flight."""
+
+    def __init__(self, limit: int | None = None) -> None:
+        self._limit = limit or inf
+        self._held = 0
+        self._changed = Condition()
+        self.calls = self.prompt_tokens = self.completion_tokens = 0
+
+    def usage(self) -> dict[str, int]:
+        return {name: getattr(self, name) for name in ("calls", "prompt_tokens", "completion_tokens")}
+
+    def affordable(self, requests: Sequence[Request]) -> Sequence[Request]:
+        """As many of the first requests as fit, but at least one."""
+        while len(requests) > 1 and _most(requests) > self._left():
+            requests = requests[:-1]
+        return requests
+
+    @contextmanager
+    def holding(self, requests: Sequence[Request]) -> Iterator[None]:
+        most = _most(requests)
+        with self._changed:
+            self._changed.wait_for(lambda: not self._held or self._held + most <= self._left())
+            if most > self._left():
+                raise BudgetSpent(
+                    f"The token budget of {self._limit:,} is reached: {self.calls:,} call(s) took "
+                    f"{self.prompt_tokens + self.completion_tokens:,} tokens, and the next may take "
+                    f"{most:,}. They are saved: run the command again to go on, with a larger budget if "
+                    "need be."
+                )
+            self._held += most
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._held -= most
+                self._changed.notify_all()
+
+    def charge(self, request: Request, completion: Completion) -> None:
+        with self._changed:
+            self.calls += 1
+            self.prompt_tokens += completion.prompt_tokens or estimate_prompt_tokens(request)
+            self.completion_tokens += token_count(completion)
+
+    def _left(self) -> float:
+        return self._limit - self.prompt_tokens - self.completion_tokens
+
+
+def _most(requests: Sequence[Request]) -> int:
+    return sum(estimate_prompt_tokens(request) + request.max_tokens for request in requests)

@@ -1,0 +1,107 @@
+"""All calls to models go through here: each is saved, counted against the budget, and never made twice."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import CancelledError
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from threading import Event
+from typing import Any
+
+from thinkshape.backends.budget import Budget
+from thinkshape.backends.engine import Engine, LocalEngine
+from thinkshape.backends.saved_calls import SavedCalls
+from thinkshape.backends.schedule import Answer, Item, Result, completions, concurrently, in_lockstep
+from thinkshape.core.errors import TooLong
+from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.types import Completion, Model, Request
+from thinkshape.progress import note, progress_bar
+
+# Items in progress for each place in a local batch, so that the few second calls still fill batches.
+ITEMS_PER_PLACE = 4
+MAX_ITEMS_IN_PROGRESS = 1024
+
+
+class Caller:
+    """A Model. `by_purpose` sends some requests to other engines; `overrides` replaces fields of all."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        saved: SavedCalls,
+        budget: Budget,
+        by_purpose: Mapping[str, Engine] | None = None,
+        overrides: Mapping[str, Any] | None = None,
+    ) -> None:
+        self.engine = engine
+        self._saved, self._budget = saved, budget
+        self._by_purpose, self._overrides = by_purpose or {}, overrides or {}
+        self._engines = [engine, *self._by_purpose.values()]
+        self._interrupted = Event()
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        return completions(self._answer(requests))
+
+    def identity(self) -> dict[str, Any]:
+        """What decides the answers, for a stage's name."""
+        others = {purpose: engine.model.fingerprint for purpose, engine in self._by_purpose.items()}
+        return {"model": self.engine.model.fingerprint, **others, **self._overrides}
+
+    def as_sent(self, request: Request) -> Request:
+        return replace(request, **self._overrides)
+
+    def recall(self, request: Request) -> Completion | None:
+        """The saved answer. With none saved, this asks nothing of a server, not even its model's name."""
+        if not self._saved or (key := self._key(self.as_sent(request))) not in self._saved:
+            return None
+        return self._saved[key]
+
+    def each(
+        self, work: Callable[[Item, Model], Result], items: Sequence[Item], label: str, calls_each: int = 1
+    ) -> Iterator[tuple[int, Result]]:
+        """`(place, work(item, model))` for every item, in the order in which they finish."""
+        self._saved.check_writable()
+        if local := [engine for engine in self._engines if isinstance(engine, LocalEngine)]:
+            width = min(math.ceil(local[0].width * ITEMS_PER_PLACE / calls_each), MAX_ITEMS_IN_PROGRESS)
+            results = in_lockstep(work, items, width, self._answer)
+        else:
+            results = concurrently(lambda item: work(item, self), items, self.engine.width, self._interrupt)
+        with progress_bar(label, len(items), None) as bar, closing(results), ExitStack() as afterwards:
+            for engine in local:
+                afterwards.callback(engine.model.unload)  # The next stage needs the room.
+                engine.model.on_progress = lambda calls: bar.update(
+                    min(calls / calls_each, len(items) - bar.n)
+                )
+            for done, result in enumerate(results, 1):
+                bar.update(max(0, done - bar.n))
+                yield result
+
+    def _answer(self, requests: Sequence[Request]) -> list[Answer]:
+        sent = [self.as_sent(request) for request in requests]
+        keys = [self._key(request) for request in sent]
+        unsaved = {key: request for key, request in zip(keys, sent, strict=True) if key not in self._saved}
+        too_long: dict[str, TooLong] = {}
+        for engine in self._engines:
+            its_own = [request for request in unsaved.values() if self._engine_for(request) is engine]
+            for request, error in engine.send(its_own, self._budget, self._pay):
+                too_long[self._key(request)] = error
+        return [too_long.get(key) or self._saved[key] for key in keys]
+
+    def _pay(self, engine: Engine, batch: Sequence[Request]) -> None:
+        with self._budget.holding(batch):
+            if self._interrupted.is_set():
+                raise CancelledError
+            for request, completion in zip(batch, engine.model.generate(batch), strict=True):
+                self._saved.add(self._key(request), completion)
+                self._budget.charge(request, completion)
+
+    def _engine_for(self, request: Request) -> Engine:
+        return self._by_purpose.get(request.purpose, self.engine)
+
+    def _key(self, request: Request) -> str:
+        effective = request if request.temperature else replace(request, temperature=0.0, seed=0)
+        return fingerprint([self._engine_for(request).model.fingerprint, effective])
+
+    def _interrupt(self) -> None:
+        self._interrupted.set()
+        note("Waiting for the calls in flight, to save them. Press Ctrl-C to give them up.")

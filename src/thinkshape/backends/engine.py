@@ -1,0 +1,63 @@
+"""A local or a served model, with the way in which it takes many requests."""
+
+from collections.abc import Callable, Sequence
+from threading import Semaphore
+from typing import TYPE_CHECKING
+
+from thinkshape.backends.budget import Budget, estimate_prompt_tokens
+from thinkshape.backends.schedule import concurrently
+from thinkshape.backends.served import ServedModel
+from thinkshape.core.errors import TooLong
+from thinkshape.core.types import Request
+
+if TYPE_CHECKING:
+    from thinkshape.backends.local import LocalModel
+
+Pay = Callable[["Engine", Sequence[Request]], None]
+Refusals = list[tuple[Request, TooLong]]
+
+
+class LocalEngine:
+    """Answers `width` requests in one batch."""
+
+    def __init__(self, model: "LocalModel", width: int) -> None:
+        self.model, self.width = model, width
+
+    def send(self, requests: Sequence[Request], budget: Budget, pay: Pay) -> Refusals:
+        waiting, refusals = [], []
+        for request in requests:
+            try:
+                self.model.check_fits(request)
+                waiting.append(request)
+            except TooLong as error:
+                refusals.append((request, error))
+        waiting.sort(key=estimate_prompt_tokens, reverse=True)  # Prompts of like length need less padding.
+        while waiting:
+            batch = budget.affordable(waiting[: self.width])
+            pay(self, batch)
+            del waiting[: len(batch)]
+        return refusals
+
+
+class ServedEngine:
+    """Has at most `width` requests in flight, however many threads call it."""
+
+    def __init__(self, model: ServedModel, width: int) -> None:
+        self.model, self.width = model, width
+        self._places = Semaphore(width)
+
+    def send(self, requests: Sequence[Request], budget: Budget, pay: Pay) -> Refusals:
+        refusals = []
+
+        def send_one(request: Request) -> None:
+            with self._places:
+                try:
+                    pay(self, [request])
+                except TooLong as error:
+                    refusals.append((request, error))
+
+        list(concurrently(send_one, requests, self.width))
+        return refusals
+
+
+Engine = LocalEngine | ServedEngine

@@ -1,0 +1,111 @@
+"""DiScO's two interventions: cut a generation that hit the token cap, and let the model go on from there.
+
+The paper leaves open the continuation's cap and temperature; docs/decoding.md gives our reasons.
+"""
+
+from abc import abstractmethod
+from dataclasses import replace
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from thinkshape.core import thinking
+from thinkshape.core.errors import TooLong
+from thinkshape.core.fingerprint import seed_from
+from thinkshape.core.loops import MIN_REPEATS, loop_start
+from thinkshape.core.settings import Count, NonNegative
+from thinkshape.core.types import Completion, Model, Request
+from thinkshape.decoding.base import Decoding, Tokenizer, only
+
+ESCAPE_TEMPERATURE = 0.6
+
+
+class Intervention(Decoding):
+    continues: ClassVar[bool] = True
+    continuations: Count = 1
+    temperature: NonNegative | None = None
+
+    @property
+    def max_calls(self) -> int:
+        return 1 + self.continuations
+
+    @abstractmethod
+    def cut(self, completion: Completion, tokenizer: Tokenizer) -> str | None:
+        """The text to go on from, or None to leave the completion as it is."""
+
+    def default_temperature(self, request: Request) -> float:
+        return request.temperature
+
+    def decode(self, request: Request, model: Model, tokenizer: Tokenizer) -> Completion:
+        completion = only(model.generate([request]))
+        temperature = self.default_temperature(request) if self.temperature is None else self.temperature
+        for turn in range(self.continuations):
+            if completion.finish_reason != "length" or (kept := self.cut(completion, tokenizer)) is None:
+                break
+            kept_tokens = min(tokenizer.count_tokens(kept), thinking.token_count(completion))
+            onward = replace(
+                request,
+                prefix=request.prefix + kept,
+                temperature=temperature,
+                seed=seed_from(request.seed, turn),
+            )
+            if (more := _continue(onward, kept_tokens, model)) is None:
+                break
+            completion = _spliced(completion, kept, kept_tokens, more, tokenizer)
+        return completion
+
+
+class InitialTruncation(Intervention):
+    name: ClassVar[str] = "initial-truncation"
+    share: Annotated[float, Field(gt=0, lt=1)] = 0.2
+
+    def cut(self, completion: Completion, tokenizer: Tokenizer) -> str | None:
+        text = completion.text
+        before, tag, after = text.partition(thinking.OPEN)
+        start = len(text) - len((after if tag and not before.strip() else text).lstrip())
+        # A model that writes no think tags reasons in its whole text.
+        end = text.rfind(thinking.CLOSE) if thinking.CLOSE in text else len(text)
+        dropped = tokenizer.token_offset(text[start:end], self.share)
+        return text[:start] + text[start + dropped :] if dropped else None
+
+
+class RepetitionElimination(Intervention):
+    name: ClassVar[str] = "repetition-elimination"
+    min_repeats: Annotated[int, Field(ge=2, strict=True)] = MIN_REPEATS
+
+    def cut(self, completion: Completion, tokenizer: Tokenizer) -> str | None:
+        start = loop_start(completion.text, self.min_repeats)
+        # A space belongs to the token after it, so a prompt must not end in one.
+        return None if start is None else completion.text[:start].rstrip(" ")
+
+    def default_temperature(self, request: Request) -> float:
+        """What is kept is the model's own beginning, from which greedy decoding writes the same loop."""
+        return request.temperature or ESCAPE_TEMPERATURE
+
+
+def _continue(request: Request, kept_tokens: int, model: Model) -> Completion | None:
+    """With a fresh cap, or else, where the context is too small for that, with the room that the cut made."""
+    for cap in (request.max_tokens, request.max_tokens - kept_tokens):
+        try:
+            return only(model.generate([replace(request, max_tokens=cap)])) if cap > 0 else None
+        except TooLong:
+            continue
+    return None
+
+
+def _spliced(
+    cut: Completion, kept: str, kept_tokens: int, more: Completion, tokenizer: Tokenizer
+) -> Completion:
+    text, tokens = kept + more.text, kept_tokens + thinking.token_count(more)
+    end = thinking.thinking_end(text, cut.thinking_open)
+    counted = cut.tokens is not None and more.tokens is not None
+    thought = tokens if end == len(text) else min(tokens, tokenizer.count_tokens(text[:end]))
+    return replace(
+        cut,
+        text=text,
+        tokens=tokens if counted else None,
+        thinking_tokens=thought if counted and cut.thinking_tokens is not None else None,
+        prompt_tokens=(cut.prompt_tokens or 0) + (more.prompt_tokens or 0) or None,
+        finish_reason=more.finish_reason,
+        discarded_tokens=cut.discarded_tokens + thinking.token_count(cut) - kept_tokens,
+    )

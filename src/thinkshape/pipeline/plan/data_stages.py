@@ -1,0 +1,86 @@
+"""The stages that prepare what a model is trained on."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from thinkshape.backends.estimate import Estimate
+from thinkshape.backends.saved_calls import SavedCalls
+from thinkshape.core.errors import BudgetSpent, UserError
+from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.settings import Grpo
+from thinkshape.methods.registry import BUILT_IN
+from thinkshape.pipeline.annotate import describe_yield, rejected_path
+from thinkshape.pipeline.filter import Sampling, column_rates, keep_band
+from thinkshape.pipeline.plan.setup import Setup
+from thinkshape.pipeline.teachers import Teachers
+from thinkshape.runs.recipe import RULES, Filter
+from thinkshape.runs.store import Stage, Summary
+
+ROWS = "rows.jsonl"
+
+
+def annotate_stage(setup: Setup) -> Stage:
+    recipe, problems = setup.recipe, setup.problems.train
+    teachers = Teachers(setup.engines, SavedCalls(setup.store.calls("annotate")), setup.budget)
+    annotation = teachers.annotation(
+        problems,
+        setup.method,
+        setup.verifier,
+        recipe.teacher,
+        recipe.traces,
+        recipe.seed,
+        student=recipe.model,
+    )
+
+    def work(folder: Path) -> Summary:
+        summary = annotation.run(problems, folder / ROWS)
+        if "stopped" in summary:
+            raise BudgetSpent(summary["stopped"])
+        if not summary["kept"]:
+            raise UserError(
+                f"There is nothing to train on: annotation {describe_yield(summary)}. See "
+                f"{rejected_path(folder / ROWS)}. Give `data.train` worked solutions, sample them with "
+                "`traces`, choose another `teacher`, or leave out `sft`."
+            )
+        return summary
+
+    name = recipe.method.name
+    inputs: dict[str, Any] = setup.training_prompt.identity(problems) | {
+        # A built-in method's options set its reward, which the rows do not depend on.
+        "method": name if name in BUILT_IN else setup.method_inputs,
+        "verifier": setup.verifier_inputs,
+        "teacher": annotation.teacher.identity() if annotation.teacher else RULES,
+    }
+    inputs |= {"traces": annotation.sampler.identity()} if annotation.sampler else {}
+    return Stage(
+        "annotate",
+        "annotate",
+        inputs,
+        work,
+        partial(annotation.estimate, problems) if annotation.calls_models else None,
+    )
+
+
+def filter_stage(setup: Setup, settings: Filter, grpo: Grpo) -> Stage:
+    problems, policy = setup.problems.rollouts, setup.latest
+    inputs: dict[str, Any] = {"band": [settings.min, settings.max]}
+    if settings.column:
+        rates = column_rates(problems, settings)
+        inputs |= {"problems": fingerprint(problems), "column": settings.column}
+        return Stage("filter", "filter", inputs, partial(keep_band, problems, rates, settings))
+    sampling = Sampling(setup.training_prompt, grpo, settings.samples, setup.recipe.seed, setup.verifier)
+
+    def work(folder: Path) -> Summary:
+        rates = sampling.pass_rates(problems, setup.caller(policy, "filter", settings.batch_size))
+        return keep_band(problems, rates, settings, folder)
+
+    def estimate() -> Estimate:
+        caller = setup.caller(policy, "filter", settings.batch_size) if setup.exists(policy) else None
+        requests = (request for problem in problems for request in sampling.requests(problem))
+        return Estimate.of(request for request in requests if not (caller and caller.recall(request)))
+
+    inputs |= setup.training_prompt.identity(problems) | setup.model_inputs(policy)
+    inputs |= grpo.model_dump(include={"max_tokens", "temperature"})
+    inputs |= {"samples": settings.samples, "seed": setup.recipe.seed, "verifier": setup.verifier_inputs}
+    return Stage("filter", "filter", inputs, work, estimate)

@@ -1,0 +1,101 @@
+"""What all stages of a run share: the method, the problems and the models, each opened and checked once."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from thinkshape.backends.budget import Budget
+from thinkshape.backends.caller import Caller
+from thinkshape.backends.engine import Engine, LocalEngine
+from thinkshape.backends.saved_calls import SavedCalls
+from thinkshape.backends.served import is_served
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Server
+from thinkshape.core.types import Completion, Score
+from thinkshape.methods.plugins import code_fingerprint
+from thinkshape.methods.registry import BUILT_IN, make_method, make_verifier, prompt_for
+from thinkshape.pipeline.engines import Engines, local_engine
+from thinkshape.pipeline.selection import select
+from thinkshape.runs.recipe import Component, Recipe
+from thinkshape.runs.store import Stage, Store
+
+if TYPE_CHECKING:
+    from thinkshape.backends.checkpoint import Checkpoint
+
+
+class Setup:
+    """Models are called "base", "sft" and "grpo". `trained` gains the stage of each as it is planned."""
+
+    def __init__(self, recipe: Recipe, store: Store) -> None:
+        self.recipe, self.store = recipe, store
+        verifier = recipe.verifier
+        self.verifier = make_verifier(verifier.name, verifier.options) if verifier else None
+        self.method = make_method(recipe.method.name, recipe.method.options, self.verifier)
+        self.training_prompt = prompt_for(self.method, self.verifier)
+        self.evaluation_prompt = prompt_for(self.method, self.verifier, evaluation=True)
+        self.method_inputs = _identity(recipe.method, self.method)
+        self.verifier_inputs = _identity(verifier, self.verifier) if verifier else None
+        self.budget = Budget(recipe.token_budget)
+        self.engines = Engines(recipe.precision, recipe.trust_remote_code, recipe.server or Server())
+        self.trained: dict[str, Stage] = {}
+
+        # Files come before the model, whose libraries take seconds to import.
+        self.problems = select(recipe, self.verifier)
+        self._check_score()
+        if is_served(recipe.model) and (recipe.sft or recipe.grpo):
+            raise UserError(
+                "`model` is a served model, which can be evaluated but not trained. "
+                "Give a hub id or a folder, or leave out `sft` and `grpo`."
+            )
+        self.base = self.engines.open(recipe.model, recipe.evaluate.batch_size if recipe.evaluate else 1)
+        own_model = (store.root / "model").resolve()
+        if isinstance(self.base, LocalEngine) and Path(self.checkpoint("base").name).resolve().is_relative_to(
+            own_model
+        ):
+            raise UserError(
+                f"`model` is this run's own result, {store.root / 'model'}, which the run would replace. "
+                "Choose another folder with --out."
+            )
+
+    @property
+    def latest(self) -> str:
+        """The model that the next stage starts from."""
+        return ["base", *self.trained][-1]
+
+    def model_inputs(self, model: str) -> dict[str, str]:
+        if model != "base":
+            identity = self.trained[model].name
+        else:
+            is_local = isinstance(self.base, LocalEngine)
+            identity = (self.checkpoint(model) if is_local else self.base.model).fingerprint
+        return {"model": identity, "precision": self.recipe.precision}
+
+    def checkpoint(self, model: str) -> "Checkpoint":
+        if model != "base":
+            return self.engines.checkpoint(self.store.folder(self.trained[model]) / "model")
+        assert isinstance(self.base, LocalEngine)
+        return self.base.model.checkpoint
+
+    def exists(self, model: str) -> bool:
+        return model == "base" or self.store.summary(self.trained[model]) is not None
+
+    def caller(self, model: str, kind: str, batch_size: int) -> Caller:
+        engine: Engine = self.base
+        if isinstance(engine, LocalEngine):
+            engine = local_engine(self.checkpoint(model), batch_size)
+        return Caller(engine, SavedCalls(self.store.calls(kind)), self.budget)
+
+    def _check_score(self) -> None:
+        problem = next(
+            part[0] for part in (*self.problems.parts.values(), *self.problems.benchmarks.values())
+        )
+        score: object = self.method.score(problem, Completion("", tokens=0, max_tokens=1))
+        if not isinstance(score, Score):
+            raise UserError(
+                f"{type(self.method).__name__}.score returned {type(score).__name__}. "
+                'Return a thinkshape.Score, such as Score({"task": 1.0}).'
+            )
+
+
+def _identity(component: Component, instance: object) -> dict[str, Any]:
+    name = component.name if component.name in BUILT_IN else code_fingerprint(instance)
+    return {"name": name, "options": component.options}

@@ -1,0 +1,86 @@
+"""The stages that train."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Generation, Grpo, Sft, Validation
+from thinkshape.pipeline.evaluate import check_prompts_fit
+from thinkshape.pipeline.filter import kept_problems
+from thinkshape.pipeline.grpo import run_grpo
+from thinkshape.pipeline.model_card import write_card
+from thinkshape.pipeline.plan.data_stages import ROWS
+from thinkshape.pipeline.plan.setup import Setup
+from thinkshape.pipeline.sft import run_sft
+from thinkshape.pipeline.validate import validator_for
+from thinkshape.runs.store import Stage, Summary
+
+if TYPE_CHECKING:
+    from thinkshape.backends.checkpoint import Checkpoint
+    from thinkshape.backends.validation import Validator
+
+Train = Callable[["Checkpoint", Path, "Validator | None"], Summary]
+
+
+def sft_stage(setup: Setup, settings: Sft, annotated: Stage) -> Stage:
+    from thinkshape.backends.sft import sft_config
+
+    seed, rows = setup.recipe.seed, setup.store.folder(annotated) / ROWS
+    sft_config(settings, setup.checkpoint("base"), setup.store.root, seed)
+
+    def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
+        return run_sft(start, rows, settings, folder, seed, validator)
+
+    return _stage(setup, "sft", {"rows": annotated.name, "settings": settings.effective()}, train)
+
+
+def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
+    from thinkshape.backends.grpo import grpo_config
+
+    seed, prompt, problems = setup.recipe.seed, setup.training_prompt, setup.problems.rollouts
+    grpo_config(settings, setup.checkpoint("base"), setup.store.root, seed)
+    check_prompts_fit(setup.base, problems, prompt, settings.max_tokens, "`grpo.max_tokens`")
+    _check_enough(len(problems), settings, "Lower it, or add problems.")
+
+    def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
+        kept = kept_problems(problems, setup.store.folder(filtered)) if filtered else problems
+        _check_enough(len(kept), settings, "That is what `filter` left: widen its band, or add problems.")
+        return run_grpo(start, kept, setup.method, prompt, settings, folder, seed, validator)
+
+    inputs: dict[str, Any] = prompt.identity(problems) | ({"filter": filtered.name} if filtered else {})
+    inputs |= {
+        "method": setup.method_inputs,
+        "verifier": setup.verifier_inputs,
+        "settings": settings.effective(),
+    }
+    return _stage(setup, "grpo", inputs, train)
+
+
+def _check_enough(problems: int, settings: Grpo, cure: str) -> None:
+    if problems < settings.prompts_per_step:
+        raise UserError(
+            f"`grpo.prompts_per_step` is {settings.prompts_per_step}, "
+            f"but there are only {problems} problems. {cure}"
+        )
+
+
+def _stage(setup: Setup, kind: str, inputs: dict[str, Any], train: Train) -> Stage:
+    recipe, start, prompt = setup.recipe, setup.latest, setup.evaluation_prompt
+    validator = None
+    if problems := setup.problems.validation:
+        settings = recipe.validation or Validation()
+        cap = settings.max_tokens or (recipe.evaluate or recipe.grpo or Generation()).max_tokens
+        check_prompts_fit(setup.base, problems, prompt, cap, "`validation.max_tokens`")
+        validator = validator_for(problems, prompt, cap, settings, setup.verifier)
+        chosen_by = {"max_tokens": cap, "every": settings.every, "keep": settings.keep}
+        inputs |= {"validation": prompt.identity(problems) | chosen_by, "verifier": setup.verifier_inputs}
+
+    def work(folder: Path) -> Summary:
+        checkpoint = setup.checkpoint(start)
+        summary = train(checkpoint, folder, validator)
+        verifier = type(setup.verifier).__name__ if setup.verifier else None
+        write_card(folder / "model", checkpoint.chat, prompt, recipe.method.name.rpartition(":")[2], verifier)
+        return summary
+
+    return Stage(kind, kind, inputs | {"seed": recipe.seed, **setup.model_inputs(start)}, work)

@@ -1,0 +1,97 @@
+"""Which problems a run trains, validates and tests on. No problem is in two of the three."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.types import Problem, Verifier
+from thinkshape.data.overlap import overlapping, wording
+from thinkshape.pipeline.sources import benchmark_name, load_source
+from thinkshape.progress import note
+from thinkshape.runs.recipe import Recipe, Source, ValidationData
+
+
+@dataclass
+class Selection:
+    """`parts` has the problems of `train`, `grpo` and `validation`, under the recipe's own keys."""
+
+    parts: dict[str, list[Problem]] = field(default_factory=dict)
+    benchmarks: dict[str, list[Problem]] = field(default_factory=dict)
+    removed: list[dict[str, str]] = field(default_factory=list)
+
+    @property
+    def train(self) -> list[Problem]:
+        return self.parts.get("train", [])
+
+    @property
+    def rollouts(self) -> list[Problem]:
+        return self.parts.get("grpo", self.train)
+
+    @property
+    def validation(self) -> list[Problem]:
+        return self.parts.get("validation", [])
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            key: {"problems": len(problems), "removed": sum(row["from"] == key for row in self.removed)}
+            for key, problems in self.parts.items()
+        }
+
+
+def select(recipe: Recipe, verifier: Verifier | None) -> Selection:
+    data, selection = recipe.data, Selection()
+    if data.train and (recipe.sft or (recipe.grpo and not data.grpo)):
+        selection.parts["train"] = load_source(data.train, "train", verifier)
+    if data.grpo and recipe.grpo:
+        selection.parts["grpo"] = load_source(data.grpo, "train", verifier)
+    training, validation = list(selection.parts), data.validation if selection.parts else None
+    if validation and validation.source:
+        source = Source(**validation.model_dump(exclude={"hold_out"}))
+        selection.parts["validation"] = load_source(source, "validation", verifier)
+    for source in data.test if recipe.evaluate else []:
+        if (name := benchmark_name(source)) in selection.benchmarks:
+            raise UserError(f"Two sources in `data.test` are called {name!r}. Give each a `name`.")
+        selection.benchmarks[name] = load_source(source, "test", verifier)
+        _separate(selection, list(selection.parts), name, selection.benchmarks[name], data.overlap)
+    if validation and validation.source:
+        _separate(selection, training, "the validation set", selection.validation, data.overlap)
+    elif validation:
+        _hold_out(selection, validation, recipe.seed)
+    return selection
+
+
+def _separate(selection: Selection, keys: list[str], name: str, others: list[Problem], overlap: str) -> None:
+    for key in keys:
+        problems = selection.parts[key]
+        if not (twins := overlapping(problems, others)):
+            continue
+        finding = f"{len(twins):,} of the {len(problems):,} problems of `data.{key}` are also in {name}"
+        if overlap == "keep":
+            note(f"Warning: {finding}.")
+            continue
+        if len(twins) == len(problems):
+            raise UserError(f"{finding}, so none is left. Use other problems, or set `data.overlap: keep`.")
+        note(f"{finding}, and are removed.")
+        selection.removed += [
+            {"from": key, "id": problems[place].id, "also_in": name, "as": others[twin].id}
+            for place, twin in sorted(twins.items())
+        ]
+        selection.parts[key] = [problem for place, problem in enumerate(problems) if place not in twins]
+
+
+def _hold_out(selection: Selection, wanted: ValidationData, seed: int) -> None:
+    """By a hash of the wording, so that the order of the rows does not matter and repeats stay together."""
+    distinct = {wording(problem): problem for part in selection.parts.values() for problem in part}
+    amount = wanted.hold_out or 0
+    count = int(amount) if amount >= 1 else math.ceil(round(amount * len(distinct), 6))
+    held = sorted(distinct, key=lambda words: fingerprint([seed, words]))[:count]
+    taken = set(held)
+    for key, problems in selection.parts.items():
+        selection.parts[key] = [problem for problem in problems if wording(problem) not in taken]
+        if not selection.parts[key]:
+            raise UserError(
+                f"`data.validation` holds out all {len(problems):,} problems of `data.{key}`. Lower it."
+            )
+    selection.parts["validation"] = [distinct[words] for words in held]

@@ -1,0 +1,63 @@
+"""From the settings of a teacher and of trace sampling to the models that do the work."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from thinkshape.backends.budget import Budget
+from thinkshape.backends.caller import Caller
+from thinkshape.backends.engine import Engine
+from thinkshape.backends.saved_calls import SavedCalls
+from thinkshape.core.errors import UserError
+from thinkshape.core.types import Method, Problem, Verifier
+from thinkshape.pipeline.annotate import Annotation
+from thinkshape.pipeline.engines import Engines
+from thinkshape.pipeline.traces import TraceSampler, lacks_trace
+from thinkshape.runs.recipe import RULES, OtherModel, Teacher, Traces
+
+
+@dataclass(frozen=True)
+class Teachers:
+    engines: Engines
+    saved: SavedCalls
+    budget: Budget
+
+    def teacher(self, settings: Teacher) -> Caller | None:
+        """None stands for the rules."""
+        if settings.model == RULES:
+            if settings.edges:
+                raise UserError("A second teacher for the edges needs a model as the first. Name one.")
+            return None
+        overrides: dict[str, Any] = {"max_tokens": settings.max_tokens} if settings.max_tokens else {}
+        overrides |= {"thinking": True} if settings.thinking else {}
+        by_purpose = {"edges": self._open(settings.edges)} if settings.edges else {}
+        return Caller(self._open(settings), self.saved, self.budget, by_purpose, overrides)
+
+    def annotation(
+        self,
+        problems: Sequence[Problem],
+        method: Method,
+        verifier: Verifier | None,
+        teacher: Teacher,
+        traces: Traces | None,
+        seed: int,
+        student: str | None = None,
+    ) -> Annotation:
+        writer = self._writer(traces, teacher, student) if any(map(lacks_trace, problems)) else None
+        sampler = TraceSampler(writer, traces or Traces(), seed, verifier) if writer else None
+        return Annotation(method, verifier, self.teacher(teacher), sampler)
+
+    def _writer(self, settings: Traces | None, teacher: Teacher, student: str | None) -> Caller | None:
+        """Who writes missing traces: the model named for it, else the teacher, else the student."""
+        if settings and settings.model:
+            engine = self.engines.open(settings.model, settings.batch_size, settings.server)
+        elif teacher.model != RULES:
+            engine = self._open(teacher)
+        elif settings and student:
+            engine = self.engines.open(student, settings.batch_size)
+        else:
+            return None
+        return Caller(engine, self.saved, self.budget)
+
+    def _open(self, choice: OtherModel) -> Engine:
+        return self.engines.open(choice.model, choice.batch_size, choice.server)

@@ -1,0 +1,65 @@
+"""Traces for problems that have none: sample a model until it is right."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from thinkshape.backends.caller import Caller
+from thinkshape.backends.estimate import Estimate, next_requests
+from thinkshape.core import thinking
+from thinkshape.core.errors import Rejected, TooLong
+from thinkshape.core.fingerprint import seed_from
+from thinkshape.core.grading import judge
+from thinkshape.core.prompts import boxed_reply
+from thinkshape.core.types import Model, Problem, Verifier
+from thinkshape.decoding.base import only
+from thinkshape.methods.registry import prompt_for
+from thinkshape.runs.recipe import Traces
+
+_STAND_IN_STEP = "Then the next step follows.\n"
+
+
+def lacks_trace(problem: Problem) -> bool:
+    return not (problem.trace or "").strip()
+
+
+@dataclass(frozen=True)
+class TraceSampler:
+    caller: Caller
+    settings: Traces
+    seed: int
+    verifier: Verifier | None
+
+    def identity(self) -> dict[str, Any]:
+        settings = self.settings.model_dump(include={"samples", "temperature", "max_tokens"})
+        return settings | {"model": self.caller.identity(), "seed": self.seed}
+
+    def estimate(self, problem: Problem) -> tuple[Estimate, Problem | Rejected]:
+        """The cost, and the problem with its saved trace, or else with a stand-in as long as the cap."""
+        requests = next_requests(partial(self.with_trace, problem), self.caller)
+        if not requests:
+            return Estimate(), self.with_trace(problem, self.caller)
+        steps = math.ceil(self.settings.max_tokens / thinking.estimate_tokens(_STAND_IN_STEP))
+        trace = thinking.join(_STAND_IN_STEP * steps, boxed_reply(problem.answer))
+        return Estimate.of(requests, self.settings.samples, carries_over=False), replace(problem, trace=trace)
+
+    def with_trace(self, problem: Problem, model: Model) -> Problem | Rejected:
+        """The model is told the answer format alone, so that the trace is its own way of thinking."""
+        prompt, settings, cut_off = prompt_for(None, self.verifier), self.settings, 0
+        for attempt in range(settings.samples):
+            seed = seed_from(self.seed, problem.question, attempt)
+            try:
+                sample = only(
+                    model.generate([prompt.request(problem, settings.max_tokens, settings.temperature, seed)])
+                )
+            except TooLong as error:
+                return Rejected("too long to sample", str(error))
+            if sample.finish_reason == "length":
+                cut_off += 1
+            elif judge(problem, sample, self.verifier).correct:
+                parts = thinking.split(sample.text, sample.thinking_open)
+                trace = thinking.join(parts.thinking, parts.reply or "") if parts.thinking else parts.reply
+                return replace(problem, trace=trace)
+        detail = f"{cut_off} of {settings.samples} hit the cap of {settings.max_tokens:,} tokens"
+        return Rejected("no right sample", detail)
