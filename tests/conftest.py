@@ -2,6 +2,7 @@ import os
 
 import pytest
 import tiny
+from fake_server import FakeServer
 from hypothesis import settings
 
 import thinkshape as ts
@@ -48,3 +49,11 @@ def cli(capsys, tmp_path, monkeypatch):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def fake_server(monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    monkeypatch.setattr("thinkshape.backends.served.connection.FIRST_DELAY_SECONDS", 0.001)
+    with FakeServer() as server:
+        yield server

@@ -7,7 +7,6 @@ from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.types import Completion, Method, Problem, Score
-from thinkshape.data.chat import with_thinking
 from thinkshape.data.problems import problem_from_row
 
 
@@ -95,9 +94,7 @@ def _prompt_text(prompt: Any, tokenizer: Any, trainer: Any) -> str:
 def _text(written: Any) -> str:
     if isinstance(written, str):
         return written
-    turn = written[-1]
-    thought = turn.get("reasoning_content") or turn.get("reasoning") or turn.get("thinking") or ""
-    return with_thinking(thought, turn.get("content") or "")
+    return thinking.with_thinking(*thinking.thoughts_and_reply(written[-1], lambda text: text or ""))
 
 
 def _means(scores: Sequence[Score]) -> dict[str, float]:

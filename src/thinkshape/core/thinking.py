@@ -1,12 +1,15 @@
 """Where the thinking ends and the reply begins."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from thinkshape.core.types import Completion
 
 OPEN = "<think>"
 CLOSE = "</think>"
 CHARACTERS_PER_TOKEN = 3.5
+FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,33 @@ def split(text: str, thinking_open: bool = False) -> Parts:
 
 def join(thinking: str, reply: str) -> str:
     return f"{OPEN}\n{thinking.strip()}\n{CLOSE}\n{reply.strip()}"
+
+
+def with_thinking(thoughts: str, reply: str) -> str:
+    """One text, as the model wrote it before a server split it. With no reply, the thinking was cut off."""
+    if not thoughts.strip() or (CLOSE in reply and thoughts.strip() in reply):
+        return reply
+    thoughts = thoughts.strip().removeprefix(OPEN).removesuffix(CLOSE).strip()
+    return join(thoughts, reply) if reply.strip() else f"{OPEN}\n{thoughts}"
+
+
+def thoughts_and_reply(message: Mapping[str, Any], as_text: Callable[[Any], str]) -> tuple[str, str]:
+    """The thinking that a message holds apart, and its content. A part that is no text is a ValueError."""
+    content = message.get("content", message.get("value"))
+    thoughts = [message[field] for field in FIELDS if isinstance(message.get(field), str)]
+    texts = []
+    for part in content if isinstance(content, list) else [content]:
+        if not isinstance(part, dict):
+            texts.append(as_text(part))
+        elif part.get("type") in ("thinking", "reasoning"):
+            inner = part.get("thinking") or part.get("reasoning") or part.get("text")
+            thoughts.append(thoughts_and_reply({"content": inner}, as_text)[1])
+        elif isinstance(part.get("text"), str):
+            texts.append(part["text"])
+        else:
+            raise ValueError(f"a message has a part of type {part.get('type')!r}")
+    # Some servers give the same thinking under two names.
+    return "\n".join(dict.fromkeys(thoughts)), "\n".join(texts)
 
 
 def ends_inside_thinking(prompt: str) -> bool:

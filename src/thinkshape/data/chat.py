@@ -4,7 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from thinkshape.core import thinking
+from thinkshape.core.thinking import thoughts_and_reply
+from thinkshape.core.thinking import with_thinking as with_thinking
 from thinkshape.data.cells import Cells
 from thinkshape.data.values import as_typed, unpacked
 
@@ -17,7 +18,6 @@ SPEAKERS = {
     "system": "system",
     "developer": "system",
 }
-THINKING_FIELDS = ("reasoning_content", "reasoning", "thinking")
 MESSAGES_AS_TEXT = re.compile(r"""\s*\[\s*\{\s*["'](?:role|content|from|value)["']""")
 
 
@@ -52,28 +52,8 @@ def read_chat(value: Any, cells: Cells) -> Chat:
     return Chat(**turns)
 
 
-def with_thinking(thoughts: str, reply: str) -> str:
-    """One text, as the model wrote it before a server split it. With no reply, the thinking was cut off."""
-    if not thoughts.strip() or (thinking.CLOSE in reply and thoughts.strip() in reply):
-        return reply
-    thoughts = thoughts.strip().removeprefix(thinking.OPEN).removesuffix(thinking.CLOSE).strip()
-    return thinking.join(thoughts, reply) if reply.strip() else f"{thinking.OPEN}\n{thoughts}"
-
-
 def _turn_text(message: dict[str, Any], cells: Cells) -> str:
-    content = message.get("content", message.get("value"))
-    thoughts = [message[field] for field in THINKING_FIELDS if isinstance(message.get(field), str)]
-    texts = []
-    for part in content if isinstance(content, list) else [content]:
-        if not isinstance(part, dict):
-            texts.append(as_typed(part))
-        elif part.get("type") in ("thinking", "reasoning"):
-            thoughts.append(as_typed(part.get("thinking") or part.get("reasoning") or part.get("text")))
-        elif isinstance(part.get("text"), str):
-            texts.append(part["text"])
-        else:
-            raise cells.error(
-                f"a message has a part of type {part.get('type')!r}. Only text can be read: remove the row."
-            )
-    # Some servers give the same thinking under two names.
-    return with_thinking("\n".join(dict.fromkeys(thoughts)), "\n".join(texts))
+    try:
+        return with_thinking(*thoughts_and_reply(message, as_typed))
+    except ValueError as error:
+        raise cells.error(f"{error}. Only text can be read: remove the row.") from None

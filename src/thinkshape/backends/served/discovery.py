@@ -1,0 +1,97 @@
+"""The first contact with a server: which model it serves, and what it can do. It generates no token."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pydantic import BaseModel
+
+from thinkshape.backends.served.address import Address
+from thinkshape.backends.served.engines import ENGINES, Engine
+from thinkshape.backends.served.failures import Refused
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Server
+
+if TYPE_CHECKING:
+    from thinkshape.backends.served.connection import Connection
+
+LISTED_MODELS = 20
+PROBE = [{"role": "user", "content": "probe"}]
+
+
+@dataclass(frozen=True)
+class Served:
+    """`engine` is None where the server's template and tokenizer are out of reach."""
+
+    connection: "Connection"
+    model: str
+    kind: type[Engine] | None
+    engine: Engine | None
+
+
+class _Entry(BaseModel):
+    id: str
+    owned_by: Any = None
+
+
+class _Listing(BaseModel):
+    data: list[_Entry]
+
+
+def discover(address: Address, settings: Server, key: str) -> Served:
+    from thinkshape.backends.served.connection import Connection  # openai is slow to import.
+
+    connection = Connection(address, settings, key)
+    connection.check_reachable()
+    owners = _owners(connection)
+    model = address.model or _only_model(address, list(owners))
+    kind = ENGINES.get(owners.get(model, next(iter(owners.values()), "")))
+    return Served(connection, model, kind, _working(kind(connection, model)) if kind else None)
+
+
+def _owners(connection: "Connection") -> dict[str, str]:
+    try:
+        if connection.address.model:
+            return connection.ask("/models", None, _read_owners_if_listed)
+        return connection.ask("/models", None, _read_owners)
+    except Refused as error:
+        # A server that does not list its models may still serve the one that is named.
+        if connection.address.model and error.for_good:
+            return {}
+        if error.status in (404, 405):
+            raise UserError(f"{error} If it lists no models, write NAME@{connection.address.url}.") from None
+        raise
+
+
+def _read_owners(answer: Any) -> dict[str, str]:
+    listing = _Listing.model_validate({"data": answer} if isinstance(answer, list) else answer)
+    return {entry.id: str(entry.owned_by) for entry in listing.data}
+
+
+def _read_owners_if_listed(answer: Any) -> dict[str, str]:
+    try:
+        return _read_owners(answer)
+    except ValueError:
+        return {}
+
+
+def _only_model(address: Address, models: list[str]) -> str:
+    if len(models) == 1:
+        return models[0]
+    if not models:
+        raise UserError(f"The server at {address.url} lists no model. Write NAME@{address.url}.")
+    more = f" and {len(models) - LISTED_MODELS} more" if len(models) > LISTED_MODELS else ""
+    raise UserError(
+        f"The server at {address.url} has several models: {', '.join(models[:LISTED_MODELS])}{more}. "
+        f"Name one, as in {models[0]}@{address.url}."
+    )
+
+
+def _working(engine: Engine) -> Engine | None:
+    """A gateway may pass on the OpenAI endpoints only."""
+    try:
+        engine.render(PROBE, {})
+    except Refused as error:
+        if error.for_good:
+            return None
+        raise
+    return engine

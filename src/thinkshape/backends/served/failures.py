@@ -1,0 +1,71 @@
+"""What went wrong with a call, as one message that names the cause and the cure."""
+
+import re
+from typing import Any
+
+from thinkshape.core.errors import TooLong, UserError
+
+QUOTED_CHARACTERS = 400
+TRY_LATER = "Look at the server's log, or raise `retries`, and run the command again."
+_TOO_LONG = re.compile(
+    r"context[ _](?:length|size|window|limit)|maximum (?:model|context|prompt) length|max_model_len"
+    r"|(?:prompt|input)(?: is)? too long|input token count|`inputs`.{0,40} must",
+    re.IGNORECASE,
+)
+
+
+class Refused(UserError):
+    """The server answered with an error. `said` is its own explanation, without the key."""
+
+    def __init__(self, message: str, status: int = 0, said: str = "") -> None:
+        super().__init__(message)
+        self.status = status
+        self.said = said
+
+    @property
+    def for_good(self) -> bool:
+        """Whether asking again later would make no difference."""
+        return self.status == 501 or (self.status < 500 and self.status not in (408, 409, 429))
+
+
+def explanation(body: Any) -> str:
+    """The words of an error, out of the several shapes that servers give it."""
+    if isinstance(body, list):
+        return " ".join(map(explanation, body))
+    if not isinstance(body, dict):
+        return "" if body is None else str(body)
+    # Not `input`, in which a validation error repeats the request.
+    fields = ("param", "loc", "error", "message", "msg", "detail")
+    return ": ".join(filter(None, (explanation(body.get(field)) for field in fields)))
+
+
+def without_key(text: str, key: str) -> str:
+    # A short stand-in for a key, such as "x", also occurs inside ordinary words.
+    pattern = re.escape(key) if len(key) >= 8 else rf"(?<!\w){re.escape(key)}(?!\w)"
+    return re.sub(pattern, "[key]", text) if key else text
+
+
+def quoted(said: str) -> str:
+    said = " ".join(said.split())
+    said = said if len(said) <= QUOTED_CHARACTERS else said[:QUOTED_CHARACTERS] + " [...]"
+    return f' ("{said}")' if said else ""
+
+
+def refusal(url: str, status: int, said: str, key_variable: str, has_key: bool) -> UserError:
+    if status == 413 or (status in (400, 422) and _TOO_LONG.search(said)):
+        return TooLong(
+            f"A request does not fit the context of the model at {url}{quoted(said)}. "
+            "Lower `max_tokens`, or serve the model with a longer context."
+        )
+    if status in (401, 403):
+        cure = f"Check the key in {key_variable}" if has_key else f"Put its key in {key_variable}"
+        cure += ", or name another variable in `api_key_env`."
+    elif status in (404, 405):
+        cure = "Check the model's name, and the address: it usually ends in /v1."
+    elif status in (402, 429):
+        cure = "Check your quota, lower `concurrency` or raise `retries`, and run the command again."
+    elif status >= 500 or status in (408, 409):
+        cure = TRY_LATER
+    else:
+        cure = "Change the setting that it names; `extra_body` sets or removes any parameter."
+    return Refused(f"The server at {url} answered with status {status}{quoted(said)}. {cure}", status, said)

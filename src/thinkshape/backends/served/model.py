@@ -1,0 +1,174 @@
+"""Generation by a server. Threads may share one model."""
+
+import hashlib
+import json
+import re
+import threading
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from thinkshape.backends.served import parameters
+from thinkshape.backends.served.address import Address, read_key
+from thinkshape.backends.served.discovery import Served, discover
+from thinkshape.backends.served.engines import Engine
+from thinkshape.backends.served.replies import read_completion
+from thinkshape.core import thinking
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Server
+from thinkshape.core.types import Completion, Request
+from thinkshape.progress import note
+
+
+class ServedModel:
+    """Answers its requests one after another. The server is first called when it is first needed."""
+
+    def __init__(self, address: str, settings: Server) -> None:
+        self._address = Address.parse(address)
+        self._settings = settings
+        self._key = read_key(settings)
+        self._parameters = parameters.Parameters(settings.extra_body, self._note_once)
+        self._lock = threading.Lock()
+        self._found: Served | None = None
+        self._last_failure: tuple[float, UserError] | None = None
+        self._noted: set[str] = set()
+        self._seen_opening = False
+
+    @property
+    def name(self) -> str:
+        """Short, and fit for a file name."""
+        last = re.split(r"[/\\]", self._model.rstrip("/"))[-1].removesuffix(".gguf")
+        return re.sub(r"[^\w.-]+", "-", last).strip(".-")[:60] or "served"
+
+    @property
+    def fingerprint(self) -> str:
+        identity = [self._address.url, self._model, self._settings.extra_body]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        return [self._with_thinking_tokens(self._answer(request)) for request in requests]
+
+    def check_can_continue(self) -> None:
+        self._engine()
+
+    def count_tokens(self, text: str) -> int:
+        engine = self._server().engine
+        return len(engine.encode(text)) if engine else thinking.estimate_tokens(text)
+
+    def token_offset(self, text: str, share: float) -> int:
+        """The character at which the first `share` of the text's tokens ends."""
+        if not 0 < share < 1:
+            return len(text) if share >= 1 else 0
+        engine = self._server().engine
+        if engine is None:
+            offset = round(share * len(text))
+            space = max(text.rfind(mark, 0, offset + 1) for mark in " \n")
+            # Some languages have no spaces.
+            return space if space > offset // 2 else offset
+        tokens = engine.encode(text)
+        # A token may end inside a character, and some tokenizers put a space in front.
+        head = engine.decode(tokens[: round(share * len(tokens))]).rstrip("\ufffd")
+        return min(len(head if text.startswith(head) else head.removeprefix(" ")), len(text))
+
+    def _answer(self, request: Request) -> Completion:
+        if not request.prefix:
+            return self._chat(request)
+        if self._server().engine or request.prefix.strip() != thinking.OPEN:
+            return self._continue(request)
+        self._note_once(
+            f"cannot start the model's turn with {thinking.OPEN}, so the model is asked without it."
+        )
+        completion = self._chat(request)
+        if not completion.text.lstrip().startswith(thinking.OPEN):
+            return completion
+        rest = completion.text.lstrip().removeprefix(thinking.OPEN)
+        return replace(
+            completion, text=rest.lstrip() if request.prefix[-1].isspace() else rest, thinking_open=True
+        )
+
+    def _chat(self, request: Request) -> Completion:
+        completion = self._call("/chat/completions", parameters.chat(request), request)
+        self._seen_opening |= completion.thinking_open
+        has_tags = thinking.OPEN in completion.text or thinking.CLOSE in completion.text
+        if has_tags or completion.finish_reason == "stop" or request.schema is not None:
+            return completion
+        # Cut off before any tag: this is thinking if the template wrote the opening tag.
+        if engine := self._server().engine:
+            with suppress(UserError):
+                return replace(completion, thinking_open=_opens_thinking(self._render(engine, request)))
+        return replace(completion, thinking_open=self._seen_opening and request.thinking)
+
+    def _continue(self, request: Request) -> Completion:
+        """As a last message, the prefix would pass through the template, which may close or drop thinking."""
+        engine = self._engine()
+        prompt, prefix = self._render(engine, request), request.prefix
+        opening = thinking.OPEN if _opens_thinking(prompt) else ""
+        if opening and prefix.lstrip().startswith(opening):
+            prefix = prefix.lstrip().removeprefix(opening)
+            prefix = prefix.lstrip() if prompt[-1].isspace() else prefix
+        completion = self._call("/completions", {"prompt": prompt + prefix} | engine.RENDERED, request)
+        return replace(completion, thinking_open=thinking.ends_inside_thinking(opening + prefix))
+
+    def _call(self, path: str, body: parameters.Body, request: Request) -> Completion:
+        server = self._server()
+        body = {"model": server.model} | body | parameters.sampling(request)
+        if server.kind:
+            body |= server.kind.KEEP_TAGS | (server.kind.PLAIN_SAMPLING if request.temperature else {})
+
+        def send(sent: parameters.Body) -> Completion:
+            cap = sent.get("max_completion_tokens", sent.get("max_tokens"))
+            return server.connection.ask(path, sent, lambda answer: read_completion(answer, cap))
+
+        return self._parameters.call(body, send)
+
+    def _with_thinking_tokens(self, completion: Completion) -> Completion:
+        engine = self._server().engine
+        if engine is None or completion.tokens is None or completion.thinking_tokens is not None:
+            return completion
+        end = thinking.thinking_end(completion.text, completion.thinking_open)
+        if end in (0, len(completion.text)):
+            return replace(completion, thinking_tokens=completion.tokens if end else 0)
+        with suppress(UserError):  # A reply that is paid for is not given up for a count.
+            count = min(len(engine.encode(completion.text[:end])), completion.tokens)
+            completion = replace(completion, thinking_tokens=count)
+        return completion
+
+    def _render(self, engine: Engine, request: Request) -> str:
+        return engine.render(request.messages, self._parameters.template_options(request))
+
+    def _engine(self) -> Engine:
+        if engine := self._server().engine:
+            return engine
+        raise UserError(
+            f"The server at {self._address.url} cannot continue a reply from a prefix: it does not show its "
+            "chat template. Serve the model with vLLM or llama.cpp, and let any gateway pass on /tokenize, "
+            "/detokenize and /apply-template. Or use local weights, or ordinary decoding."
+        )
+
+    @property
+    def _model(self) -> str:
+        return self._address.model or self._server().model
+
+    def _server(self) -> Served:
+        asked_at = time.monotonic()
+        with self._lock:
+            # Threads that waited while one failed do not each try in turn.
+            if self._last_failure and self._last_failure[0] > asked_at:
+                raise self._last_failure[1]
+            try:
+                self._found = self._found or discover(self._address, self._settings, self._key)
+            except UserError as error:
+                self._last_failure = (time.monotonic(), error)
+                raise
+            return self._found
+
+    def _note_once(self, message: str) -> None:
+        with self._lock:
+            if message not in self._noted:
+                self._noted.add(message)
+                note(f"The server at {self._address.url} {message}")
+
+
+def _opens_thinking(prompt: str) -> bool:
+    return prompt.rstrip().endswith(thinking.OPEN)

@@ -1,0 +1,73 @@
+"""A server's answer as a completion. Whatever is malformed raises ValueError."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from thinkshape.core import thinking
+from thinkshape.core.types import Completion
+
+CUT_OFF = ("length", "max_tokens", "model_length")
+BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
+
+
+class _Choice(BaseModel):
+    message: dict[str, Any] | None = None
+    text: str | None = None
+    finish_reason: str | None = None
+    error: Any = None
+
+
+class _Answer(BaseModel):
+    choices: list[_Choice] = Field(min_length=1)
+    usage: Any = None
+    error: Any = None
+
+
+def read_completion(body: Any, cap: int | None) -> Completion:
+    answer = _Answer.model_validate(body)
+    choice = answer.choices[0]
+    reason = (choice.finish_reason or "").lower()
+    if answer.error or choice.error or reason in BROKEN_OFF:
+        raise ValueError("the server broke off")
+    tokens = _count(answer.usage, "completion_tokens")
+    cut_off = reason in CUT_OFF if reason else bool(tokens and cap and tokens >= cap)
+    text = _whole_text(choice, cut_off)
+    return Completion(
+        text,
+        # A server that does not count may report 0.
+        tokens=tokens or (None if text else tokens),
+        thinking_tokens=_count(answer.usage, "completion_tokens_details", "reasoning_tokens")
+        or _count(answer.usage, "reasoning_tokens")
+        or None,
+        prompt_tokens=_count(answer.usage, "prompt_tokens") or None,
+        max_tokens=cap,
+        finish_reason="length" if cut_off else "stop",
+        # A closing tag alone shows that the template wrote the opening one.
+        thinking_open=thinking.CLOSE in text and thinking.OPEN not in text.partition(thinking.CLOSE)[0],
+    )
+
+
+def _whole_text(choice: _Choice, cut_off: bool) -> str:
+    if not choice.message:
+        if choice.text is None:
+            raise ValueError("a choice has neither a message nor a text")
+        return choice.text
+    thoughts, reply = thinking.thoughts_and_reply(choice.message, _text)
+    text = thinking.with_thinking(thoughts, reply)
+    if thoughts.strip() and not reply.strip() and not cut_off:
+        return f"{text}\n{thinking.CLOSE}\n"  # The thinking is whole, and the reply is empty.
+    return text
+
+
+def _text(content: Any) -> str:
+    if content is not None and not isinstance(content, str):
+        raise ValueError("the content is not text")
+    return content or ""
+
+
+def _count(usage: Any, *keys: str) -> int | None:
+    """A count that is missing or unreadable is no reason to pay for the text again."""
+    for key in keys:
+        usage = usage.get(key) if isinstance(usage, dict) else None
+    return usage if type(usage) is int and usage >= 0 else None

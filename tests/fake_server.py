@@ -1,0 +1,182 @@
+"""An OpenAI-compatible server on loopback that says what a test tells it to, and fails on demand.
+
+    server.reply = lambda body: "<think>\\nHm.\\n</think>\\n4"    # or a dict, sent as the message
+    server.faults += [429, 500, "timeout", "html"]               # used up by the next calls for text
+    ServedModel(server.url, ...); server.requests; server.peak
+
+A token is a word with the space before it, or a think tag. Replies are cut at the request's cap.
+"""
+
+import json
+import re
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+TOKEN = re.compile(r"</?think>|\s*(?:(?!</?think>)\S)+|\s+")
+OWNERS = {"llama.cpp": "llamacpp", "vllm": "vllm", "hosted": "system"}
+THINKING_FIELDS = {"llama.cpp": "reasoning_content", "vllm": "reasoning", "hosted": "reasoning_content"}
+MALFORMED = {
+    "broken json": b'{"choices": [{"message": {"content": "4',
+    "html": b"<html><body>Please log in</body></html>",
+    "nothing": b"",
+    "null": b"null",
+    "no choices": {"choices": []},
+    "no message": {"choices": [{"finish_reason": "stop"}]},
+    "error object": {"error": {"message": "overloaded"}},
+    "wrong types": {"choices": [{"message": {"content": 4}, "finish_reason": "stop"}]},
+    "abort": {"choices": [{"message": {"content": "Half a"}, "text": "Half a", "finish_reason": "abort"}]},
+    "error": {"choices": [{"message": {"content": "Half a"}, "text": "Half a", "finish_reason": "error"}]},
+}
+
+
+def prompt_of(body):
+    """All that a call gave the model to read, whether as messages or as a rendered prompt."""
+    return body.get("prompt") or "\n".join(message["content"] for message in body["messages"])
+
+
+class FakeServer:
+    """A fault is a status, "timeout", "drop", a name in MALFORMED, (status, body[, headers]), or None."""
+
+    def __init__(self, reply=lambda body: "The answer is \\boxed{4}.", kind="llama.cpp"):
+        self.reply = reply
+        self.kind = kind  # "llama.cpp", "vllm" or "hosted", which has no tokenizer and cannot continue.
+        self.faults = []
+        self.models = ["fake-model"]
+        self.key = None  # The key that it demands.
+        self.refuses = set()  # Parameters that it answers with 400.
+        self.missing = set()  # Paths that it answers with 404.
+        self.context = None  # The most tokens in a prompt.
+        self.delay = 0  # Seconds that each reply takes.
+        self.opens_thinking = False  # Whether its template writes the opening tag.
+        self.parses_thinking = True  # Whether thinking gets a field of its own.
+        self.requests = []  # The body of every call for text, failed ones too.
+        self.answered = []  # Those that `reply` answered.
+        self.calls = []  # The path and headers of every call of any kind.
+        self.peak = 0  # The most calls for text at one time.
+        self._busy, self._vocabulary = 0, {}
+        self._lock, self._closing = threading.Lock(), threading.Event()
+        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http.fake = self
+        self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
+        threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
+
+    def close(self):
+        self._closing.set()
+        self._http.shutdown()
+        self._http.server_close()
+
+    def render(self, body):
+        turns = "".join(f"<|{message['role']}|> {message['content']}\n" for message in body["messages"])
+        if not body.get("chat_template_kwargs", {}).get("enable_thinking", True):
+            return turns + "<|assistant|>\n<think>\n\n</think>\n\n"
+        return turns + "<|assistant|>\n" + ("<think>\n" if self.opens_thinking else "")
+
+    def answer(self, path, body, headers):
+        self.calls.append((path, headers))
+        if self.key and headers.get("Authorization") != f"Bearer {self.key}":
+            return 401, {"error": {"message": f"Incorrect API key: {headers.get('Authorization')}"}}
+        if path in ("/v1/chat/completions", "/v1/completions") and path not in self.missing:
+            return self._counted(body)
+        with self._lock:
+            answer = None if path in self.missing else self._look_up(path, body)
+        return (200, answer) if answer else (404, {"error": {"message": "Not Found"}})
+
+    def _look_up(self, path, body):
+        match self.kind, path:
+            case _, "/v1/models":
+                return {"data": [{"id": name, "owned_by": OWNERS[self.kind]} for name in self.models]}
+            case "llama.cpp", "/apply-template":
+                return {"prompt": self.render(body)}
+            case "llama.cpp", "/tokenize":
+                return {"tokens": self._encode(body["content"])}
+            case "vllm", "/tokenize":
+                return {"tokens": self._encode(self.render(body) if "messages" in body else body["prompt"])}
+            case "llama.cpp" | "vllm", "/detokenize":
+                pieces = list(self._vocabulary)
+                text = "".join(pieces[token] for token in body["tokens"])
+                return {"prompt" if self.kind == "vllm" else "content": text}
+
+    def _encode(self, text):
+        return [self._vocabulary.setdefault(piece, len(self._vocabulary)) for piece in TOKEN.findall(text)]
+
+    def _counted(self, body):
+        with self._lock:
+            self.requests.append(body)
+            fault = self.faults.pop(0) if self.faults else None
+            self._busy += 1
+            self.peak = max(self.peak, self._busy)
+        try:
+            self._closing.wait(60 if fault == "timeout" else self.delay)
+            return self._write(body) if fault is None else _failure(fault)
+        finally:
+            with self._lock:
+                self._busy -= 1
+
+    def _write(self, body):
+        prompt_tokens = len(TOKEN.findall(body.get("prompt") or self.render(body)))
+        if refused := sorted(self.refuses & body.keys()):
+            return 400, {"error": {"message": f"Unsupported parameter: '{refused[0]}'."}}
+        if self.context and prompt_tokens > self.context:
+            return 400, {
+                "error": {"message": f"This model's maximum context length is {self.context} tokens."}
+            }
+        written = self.reply(body)
+        self.answered.append(body)
+        if isinstance(written, dict):
+            return 200, {"choices": [{"message": written, "finish_reason": "stop"}]}
+        tokens = TOKEN.findall(written)
+        kept = tokens[: body.get("max_tokens", body.get("max_completion_tokens"))]
+        text = "".join(kept)
+        choice = {"text": text} if "prompt" in body else {"message": self._message(text, body)}
+        return 200, {
+            "choices": [choice | {"finish_reason": "length" if len(kept) < len(tokens) else "stop"}],
+            "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": len(kept)},
+        }
+
+    def _message(self, text, body):
+        thinks = text.startswith("<think>") or self.render(body).endswith("<think>\n")
+        if not (thinks and self.parses_thinking):
+            return {"role": "assistant", "content": text}
+        thoughts, _, reply = text.removeprefix("<think>").partition("</think>")
+        return {"role": "assistant", "content": reply or None, THINKING_FIELDS[self.kind]: thoughts}
+
+
+def _failure(fault):
+    if isinstance(fault, tuple):
+        return fault
+    if isinstance(fault, int):
+        return fault, {"error": {"message": f"Injected fault {fault}"}}, {"retry-after-ms": "1"}
+    return None if fault in ("drop", "timeout") else (200, MALFORMED[fault])
+
+
+class _Http(ThreadingHTTPServer):
+    request_queue_size = 256
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        if answer := self.server.fake.answer(self.path, json.loads(sent or "{}"), self.headers):
+            with suppress(ConnectionError):  # The client may have given up.
+                self._send(*answer)
+
+    do_GET = do_POST
+
+    def _send(self, status, body, headers=None):
+        content = body if isinstance(body, bytes) else json.dumps(body).encode()
+        self.send_response(status)
+        standard = {"Content-Type": "application/json", "Content-Length": str(len(content))}
+        for name, value in (standard | (headers or {})).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_):
+        pass
