@@ -3,8 +3,9 @@ GSM8K ?= ../shared/data/benchmarks
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 MERMAID := tests/mermaid/real
+LLAMA := .llama/env
 
-.PHONY: demo gsm8k-small test lint install lock
+.PHONY: demo gsm8k-small test lint install lock llama-server
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -15,7 +16,7 @@ gsm8k-small: $(INSTALLED)
 		--set data.train=$(GSM8K)/gsm8k_train_first2000.jsonl.gz \
 		--set "data.test={source: $(GSM8K)/gsm8k_test.jsonl, limit: 200}"
 
-test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json
+test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server
 	$(BIN)/pytest
 
 lint: $(INSTALLED)
@@ -34,6 +35,11 @@ $(INSTALLED): pyproject.toml requirements.lock
 # Real Mermaid checks our reader and writer. Without Node, those tests skip.
 $(MERMAID)/node_modules/.package-lock.json: $(MERMAID)/package-lock.json
 	if command -v npm >/dev/null; then npm ci --silent --prefix $(MERMAID); fi
+
+# A real llama.cpp server checks the client. With neither it nor micromamba on PATH, those tests skip.
+llama-server:
+	if [ ! -x $(LLAMA)/bin/llama-server ] && ! command -v llama-server >/dev/null && command -v micromamba >/dev/null; \
+	then micromamba create -q -y -p $(CURDIR)/$(LLAMA) -c conda-forge 'llama.cpp=9222=cpu*'; fi
 
 # Record the versions in .venv. torch loses its build tag, so that each machine takes its own build.
 lock:

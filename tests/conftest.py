@@ -1,6 +1,7 @@
 import os
 
 import pytest
+import real_server
 import tiny
 from fake_server import FakeServer
 from hypothesis import settings
@@ -57,3 +58,10 @@ def fake_server(monkeypatch):
     monkeypatch.setattr("thinkshape.backends.served.connection.FIRST_DELAY_SECONDS", 0.001)
     with FakeServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def llama_server(tmp_path_factory):
+    """The URL of a real llama.cpp server with SmolLM2-135M-Instruct."""
+    with real_server.serving(tmp_path_factory.mktemp("llama")) as url:
+        yield url

@@ -13,6 +13,9 @@ import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from thinkshape.core.types import Request
+
+QUESTION = [{"role": "user", "content": "What is 2 + 2?"}]
 TOKEN = re.compile(r"</?think>|\s*(?:(?!</?think>)\S)+|\s+")
 OWNERS = {"llama.cpp": "llamacpp", "vllm": "vllm", "hosted": "system"}
 THINKING_FIELDS = {"llama.cpp": "reasoning_content", "vllm": "reasoning", "hosted": "reasoning_content"}
@@ -28,6 +31,11 @@ MALFORMED = {
     "abort": {"choices": [{"message": {"content": "Half a"}, "text": "Half a", "finish_reason": "abort"}]},
     "error": {"choices": [{"message": {"content": "Half a"}, "text": "Half a", "finish_reason": "error"}]},
 }
+
+
+def ask(model, max_tokens=50, **fields):
+    [completion] = model.generate([Request(QUESTION, max_tokens, **fields)])
+    return completion
 
 
 def prompt_of(body):

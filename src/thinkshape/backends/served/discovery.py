@@ -1,5 +1,7 @@
 """The first contact with a server: which model it serves, and what it can do. It generates no token."""
 
+import threading
+import time
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +39,30 @@ class _Listing(BaseModel):
     data: list[_Entry]
 
 
-def discover(address: Address, settings: Server, key: str) -> Served:
+class Discovery:
+    """Makes the first contact once, however many threads ask."""
+
+    def __init__(self, address: Address, settings: Server, key: str) -> None:
+        self._discover = lambda: _discover(address, settings, key)
+        self._lock = threading.Lock()
+        self._found: Served | None = None
+        self._last_failure: tuple[float, UserError] | None = None
+
+    def served(self) -> Served:
+        asked_at = time.monotonic()
+        with self._lock:
+            # Threads that waited while one failed do not each try in turn.
+            if self._last_failure and self._last_failure[0] > asked_at:
+                raise self._last_failure[1]
+            try:
+                self._found = self._found or self._discover()
+            except UserError as error:
+                self._last_failure = (time.monotonic(), error)
+                raise
+            return self._found
+
+
+def _discover(address: Address, settings: Server, key: str) -> Served:
     from thinkshape.backends.served.connection import Connection  # openai is slow to import.
 
     connection = Connection(address, settings, key)

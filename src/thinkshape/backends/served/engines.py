@@ -38,6 +38,12 @@ class Engine(ABC):
     @abstractmethod
     def decode(self, tokens: list[int]) -> str: ...
 
+    def token_offset(self, text: str, share: float) -> int:
+        tokens = self.encode(text)
+        # A token may end inside a character, and some tokenizers put a space in front.
+        head = self.decode(tokens[: round(share * len(tokens))]).rstrip("\ufffd")
+        return min(len(head if text.startswith(head) else head.removeprefix(" ")), len(text))
+
     def _ask(self, endpoint: str, body: dict[str, Any], field: str, kind: TypeAdapter[Any]) -> Any:
         return self._connection.ask(
             f"{self._connection.address.root}/{endpoint}",

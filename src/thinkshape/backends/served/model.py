@@ -4,14 +4,13 @@ import hashlib
 import json
 import re
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from thinkshape.backends.served import parameters
 from thinkshape.backends.served.address import Address, read_key
-from thinkshape.backends.served.discovery import Served, discover
+from thinkshape.backends.served.discovery import Discovery
 from thinkshape.backends.served.engines import Engine
 from thinkshape.backends.served.replies import read_completion
 from thinkshape.core import thinking
@@ -27,11 +26,9 @@ class ServedModel:
     def __init__(self, address: str, settings: Server) -> None:
         self._address = Address.parse(address)
         self._settings = settings
-        self._key = read_key(settings)
+        self._server = Discovery(self._address, settings, read_key(settings)).served
         self._parameters = parameters.Parameters(settings.extra_body, self._note_once)
         self._lock = threading.Lock()
-        self._found: Served | None = None
-        self._last_failure: tuple[float, UserError] | None = None
         self._noted: set[str] = set()
         self._seen_opening = False
 
@@ -61,15 +58,7 @@ class ServedModel:
         if not 0 < share < 1:
             return len(text) if share >= 1 else 0
         engine = self._server().engine
-        if engine is None:
-            offset = round(share * len(text))
-            space = max(text.rfind(mark, 0, offset + 1) for mark in " \n")
-            # Some languages have no spaces.
-            return space if space > offset // 2 else offset
-        tokens = engine.encode(text)
-        # A token may end inside a character, and some tokenizers put a space in front.
-        head = engine.decode(tokens[: round(share * len(tokens))]).rstrip("\ufffd")
-        return min(len(head if text.startswith(head) else head.removeprefix(" ")), len(text))
+        return engine.token_offset(text, share) if engine else _word_offset(text, share)
 
     def _answer(self, request: Request) -> Completion:
         if not request.prefix:
@@ -150,24 +139,17 @@ class ServedModel:
     def _model(self) -> str:
         return self._address.model or self._server().model
 
-    def _server(self) -> Served:
-        asked_at = time.monotonic()
-        with self._lock:
-            # Threads that waited while one failed do not each try in turn.
-            if self._last_failure and self._last_failure[0] > asked_at:
-                raise self._last_failure[1]
-            try:
-                self._found = self._found or discover(self._address, self._settings, self._key)
-            except UserError as error:
-                self._last_failure = (time.monotonic(), error)
-                raise
-            return self._found
-
     def _note_once(self, message: str) -> None:
         with self._lock:
             if message not in self._noted:
                 self._noted.add(message)
                 note(f"The server at {self._address.url} {message}")
+
+
+def _word_offset(text: str, share: float) -> int:
+    offset = round(share * len(text))
+    space = max(text.rfind(mark, 0, offset + 1) for mark in " \n")
+    return space if space > offset // 2 else offset  # Some languages have no spaces.
 
 
 def _opens_thinking(prompt: str) -> bool:
