@@ -64,7 +64,7 @@ def test_one_of_several_models_must_be_named(fake_server):
 
 def test_a_server_that_lists_no_models_needs_a_name(fake_server):
     fake_server.missing = {"/v1/models"}
-    with pytest.raises(UserError, match="ends in /v1.*NAME@"):
+    with pytest.raises(UserError, match=r"ends in /v1.*NAME@"):
         ask(ServedModel(fake_server.url, Server()))
     assert ask(ServedModel(f"any@{fake_server.url}", Server())).text
 
@@ -84,7 +84,7 @@ def test_a_missing_key_is_explained(fake_server):
         ServedModel(fake_server.url, Server(api_key_env=KEY))
     assert KEY not in str(raised.value)
     fake_server.key = KEY
-    with pytest.raises(UserError, match="401.*Put its key in OPENAI_API_KEY"):
+    with pytest.raises(UserError, match=r"401.*Put its key in OPENAI_API_KEY"):
         ask(ServedModel(fake_server.url, Server()))
 
 

@@ -71,5 +71,5 @@ def test_a_validation_error_that_repeats_the_request_blames_one_parameter(fake_s
 
 def test_the_user_s_own_parameter_is_not_left_out(fake_server):
     fake_server.refuses = {"top_k"}
-    with pytest.raises(UserError, match="top_k.*extra_body"):
+    with pytest.raises(UserError, match=r"top_k.*extra_body"):
         ask(ServedModel(fake_server.url, Server(extra_body={"top_k": 5})))

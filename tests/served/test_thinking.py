@@ -125,7 +125,7 @@ def test_a_prefix_starts_the_model_s_turn(fake_server, model, kind, opens, prefi
 def test_a_server_that_cannot_continue_says_so_before_any_token(fake_server, model, kind):
     fake_server.kind, fake_server.missing = kind, {"/apply-template", "/detokenize"}
     for attempt in (model.check_can_continue, lambda: ask(model, prefix="<think>\nTwo and")):
-        with pytest.raises(UserError, match="cannot continue.*vLLM or llama.cpp"):
+        with pytest.raises(UserError, match=r"cannot continue.*vLLM or llama.cpp"):
             attempt()
     assert not fake_server.requests
 
