@@ -3,6 +3,7 @@
 import threading
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel
@@ -43,7 +44,7 @@ class Discovery:
     """Makes the first contact once, however many threads ask."""
 
     def __init__(self, address: Address, settings: Server, key: str) -> None:
-        self._discover = lambda: _discover(address, settings, key)
+        self._discover = partial(_discover, address, settings, key)
         self._lock = threading.Lock()
         self._found: Served | None = None
         self._last_failure: tuple[float, UserError] | None = None
