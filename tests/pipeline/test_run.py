@@ -146,10 +146,37 @@ def test_interrupted_evaluation_keeps_its_finished_batches(tiny_model, tmp_path,
     calls = interrupt(monkeypatch, LocalModel, "generate", call=3)
     with pytest.raises(KeyboardInterrupt):
         ts.run(recipe, tmp_path)
-    with next(tmp_path.rglob("unfinished.jsonl")).open("a") as journal:
-        journal.write('\n{"3": {"text": "cut sh')
+    with (tmp_path / "calls/evaluate.jsonl").open("a") as journal:
+        journal.write('{"key": "3", "completion": {"text": "cut sh')
     assert ts.run(recipe, tmp_path).results[0]["n"] == 4
     assert len(calls) == 3 + 2
+
+
+def test_an_evaluation_goes_on_from_a_journal_of_batches(tiny_model, tmp_path):
+    recipe = tiny.recipe(tiny_model, sft=None, grpo=None)
+    folder = tmp_path / ts.run(recipe, tmp_path, until="annotate").stages[0]["folder"]
+    folder.mkdir(parents=True)
+    (folder / "unfinished.jsonl").write_text(
+        '\n{"2": {"text": "saved", "tokens": 1}}\n{"3": {"text": "cut sh'
+    )
+    ts.run(recipe, tmp_path)
+    assert [row["completion"] == "saved" for row in read_jsonl(folder / "outputs.jsonl")] == [0, 0, 1, 0]
+
+
+def test_stage_names_stay_so_that_stored_runs_are_reused(tmp_path, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "fingerprint", "any weights")
+    recipe = tiny.recipe("HuggingFaceTB/SmolLM2-135M-Instruct")
+    names = [
+        stage["folder"].removeprefix("stages/") for stage in ts.run(recipe, tmp_path, dry_run=True).stages
+    ]
+    assert names == [
+        "annotate-922079b089",
+        "sft-4608c26037",
+        "grpo-a1a48d7ad1",
+        "evaluate-260e8fcfd4",
+        "evaluate-ad90c27971",
+        "evaluate-6b78fdbf36",
+    ]
 
 
 def test_a_folder_in_use_or_not_ours_is_refused(tiny_model, tmp_path):
@@ -170,10 +197,10 @@ def test_a_run_can_start_from_another_but_not_from_itself(trained_run, tmp_path)
 
 def test_a_single_sft_step_trains_and_overlap_is_pointed_out(tiny_model, tmp_path, capsys):
     recipe = tiny.recipe(tiny_model, sft={"learning_rate": 1e-3}, grpo=None)
-    result = ts.run(recipe, tmp_path, overrides={"data.test.split": "train"})
+    result = ts.run(recipe, tmp_path, overrides={"data.test.split": "train", "data.overlap": "keep"})
     before, after = (load_file(folder / "model.safetensors") for folder in (tiny_model, result.model))
     assert not torch.equal(before["lm_head.weight"], after["lm_head.weight"])
-    assert "4 of the 4 problems of generated are also training problems" in capsys.readouterr().err
+    assert "Warning: 4 of the 16 problems of `data.train` are also in generated" in capsys.readouterr().err
 
 
 def test_a_method_in_a_package_keeps_its_null_option(tiny_model, tmp_path):

@@ -56,6 +56,10 @@ class Caller:
             return None
         return self._saved[key]
 
+    def remember(self, request: Request, completion: Completion) -> None:
+        self._saved.check_writable()
+        self._saved.add(self._key(self.as_sent(request)), completion)
+
     def each(
         self, work: Callable[[Item, Model], Result], items: Sequence[Item], label: str, calls_each: int = 1
     ) -> Iterator[tuple[int, Result]]:

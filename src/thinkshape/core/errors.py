@@ -1,7 +1,8 @@
 """The failures that are part of the interface."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class UserError(ValueError):
@@ -26,6 +27,17 @@ class Rejected(Exception):
         super().__init__(f"{reason}: {detail}" if detail else reason)
         self.reason = reason
         self.detail = detail
+
+
+@contextmanager
+def at_problem(problem_id: str) -> Iterator[None]:
+    """A server may refuse one request alone, so its error says which."""
+    try:
+        yield
+    except BudgetSpent:
+        raise
+    except UserError as error:
+        raise UserError(f"At problem {problem_id}: {error}") from None
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:

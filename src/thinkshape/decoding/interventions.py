@@ -66,7 +66,7 @@ class InitialTruncation(Intervention):
         # A model that writes no think tags reasons in its whole text.
         end = text.rfind(thinking.CLOSE) if thinking.CLOSE in text else len(text)
         dropped = tokenizer.token_offset(text[start:end], self.share)
-        return text[:start] + text[start + dropped :] if dropped else None
+        return text[:start] + text[start + dropped :].lstrip() if dropped else None
 
 
 class RepetitionElimination(Intervention):

@@ -9,7 +9,7 @@ from typing import Any
 
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.estimate import Estimate
-from thinkshape.core.errors import BudgetSpent, Rejected, TooLong, UserError
+from thinkshape.core.errors import BudgetSpent, Rejected, TooLong, UserError, at_problem
 from thinkshape.core.grading import judge
 from thinkshape.core.types import Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
@@ -96,12 +96,13 @@ class Annotation:
                 yield bare[place], result
 
     def _target(self, problem: Problem, teacher: Model | None) -> str | Rejected:
-        try:
-            target = self.method.annotate(problem, teacher)
-        except Rejected as rejection:
-            return rejection
-        except TooLong as error:
-            return Rejected("too long for the teacher", str(error))
+        with at_problem(problem.id):
+            try:
+                target = self.method.annotate(problem, teacher)
+            except Rejected as rejection:
+                return rejection
+            except TooLong as error:
+                return Rejected("too long for the teacher", str(error))
         if not isinstance(target, str):
             raise UserError(
                 f"{type(self.method).__name__}.annotate returned {type(target).__name__} for problem "

@@ -9,7 +9,7 @@ from typing import Any
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.engine import Engine, LocalEngine
 from thinkshape.backends.estimate import Estimate, next_requests
-from thinkshape.core.errors import TooLong
+from thinkshape.core.errors import at_problem
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation
@@ -56,7 +56,7 @@ class Evaluation:
 
     def estimate(self, caller: Caller | None) -> Estimate:
         """With no caller, as for a model that is still to be trained, no call is saved yet."""
-        requests = [self._request(index) for index in range(len(self.problems))]
+        requests = [self.request(index) for index in range(len(self.problems))]
         if caller:
             requests = [
                 request
@@ -66,12 +66,10 @@ class Evaluation:
         return Estimate.of(requests, tries=self.decoding.max_calls)
 
     def decode(self, engine: Engine, index: int, model: Model) -> Completion:
-        try:
-            return self.decoding.decode(self._request(index), model, engine.model)
-        except TooLong as error:
-            raise TooLong(f"Problem {self.problems[index].id}: {error}") from None
+        with at_problem(self.problems[index].id):
+            return self.decoding.decode(self.request(index), model, engine.model)
 
-    def _request(self, index: int) -> Request:
+    def request(self, index: int) -> Request:
         cap, temperature = self.settings.max_tokens, self.settings.temperature
         return self.prompt.request(self.problems[index], cap, temperature, seed_from(self.seed, index))
 

@@ -1,6 +1,5 @@
 """Evaluating or asking one model, outside a run."""
 
-import re
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from thinkshape.decoding.base import Decoding
 from thinkshape.methods.registry import BUILT_IN, make_method, prompt_for
 from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
+from thinkshape.pipeline.journal import adopt_journal
 from thinkshape.pipeline.model_card import read_card, trained_prompt
 from thinkshape.pipeline.sources import benchmark_name, load_source
 from thinkshape.progress import note
@@ -60,10 +60,14 @@ def evaluate_model(
     result = {"model": choice.name, "benchmark": benchmark, "decoding": choice.decoding.name}
     if dry_run:
         return result | {"n": len(problems)} | asdict(evaluation.estimate(caller))
-    if out is None:
-        key = fingerprint([engine.model.fingerprint, evaluation.generation_inputs()])[:10]
-        name = Path(choice.name).resolve().name if isinstance(engine, LocalEngine) else engine.model.name
-        out = EVAL_FOLDER / re.sub(r"[^\w.-]+", "-", f"{name}-{benchmark}-{key}.jsonl")
+    if isinstance(engine, LocalEngine):
+        name = Path(choice.name).resolve().name
+        identity = [engine.model.checkpoint.fingerprint, engine.model.checkpoint.precision]
+    else:
+        name, identity = engine.model.name, [engine.model.fingerprint]
+    key = fingerprint([*identity, evaluation.generation_inputs()])[:10]
+    out = out or EVAL_FOLDER / f"{name}-{benchmark}-{key}.jsonl"
+    adopt_journal(out.with_name(f"{out.name}.{key}.unfinished"), evaluation, caller)
     summary = evaluation.run(caller, f"evaluate on {benchmark}", out)
     # A server may later hold other weights under the same name, so a finished evaluation is made afresh.
     saved.path.unlink(missing_ok=True)

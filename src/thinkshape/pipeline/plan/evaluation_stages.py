@@ -9,6 +9,7 @@ from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.registry import make_decoding
 from thinkshape.methods.registry import prompt_for
 from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
+from thinkshape.pipeline.journal import adopt_journal
 from thinkshape.pipeline.model_card import read_card, trained_prompt
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.runs.recipe import Evaluate
@@ -58,7 +59,9 @@ def _stage(setup: Setup, row: Row, evaluation: Evaluation) -> Stage:
     batch_size = evaluation.settings.batch_size
 
     def work(folder: Path) -> Summary:
-        return evaluation.run(setup.caller(row.model, "evaluate", batch_size), label, folder / OUTPUTS)
+        caller = setup.caller(row.model, "evaluate", batch_size)
+        adopt_journal(folder / "unfinished.jsonl", evaluation, caller)
+        return evaluation.run(caller, label, folder / OUTPUTS)
 
     def estimate() -> Estimate:
         return evaluation.estimate(
