@@ -116,8 +116,58 @@ def test_names_earn_more_than_their_tokens_cost(known):
 
     named = total("rolls made", "buns made", "items in all", "items left", tokens=90)
     assert named > score(known(BAKER), HONEST[BAKER], tokens=60).total
-    assert named > total("so", "so", "so", "so", tokens=68)
-    assert named > total("buns", "buns", "buns", "buns", tokens=68)
+    # If some words earned more than others, a heap of the question's words would beat a plain name.
+    plain = total("product", "product", "sum", "difference", tokens=90)
+    assert total("trays buns", "sells rolls", "baker items", "buns left", tokens=90) == plain == named
+
+
+@pytest.mark.parametrize(
+    ("question", "trace", "honest", "fitted"),
+    [
+        (  # A shorter route fits by chance.
+            "Al has 5 bags of 2 figs. He eats 20% and buys 4 times what is left. How many does he buy?",
+            "5 * 2 = 10. 10 * 0.2 = 2. 10 - 2 = 8. 8 * 4 = 32.",
+            "A[5*2=10] --> B[10*0.2=2]\nA & B --> C[10-2=8] --> D[8*4=32]",
+            "A[5+20=25] --> B[25+2=27] --> C[27+4=31] --> D[31+1=32]",
+        ),
+        (
+            "Al has 30 figs, loses 10%, and then doubles them twice. How many are there?",
+            "30 * 0.1 = 3. 30 - 3 = 27. 27 * 2 = 54. 54 * 2 = 108.",
+            "A[30*0.1=3] --> B[30-3=27] --> C[27*2=54] --> D[54*2=108]",
+            "A[30*10=300] --> B[300/100=3] --> C[3*36=108]",
+        ),
+        (
+            "Al can run 20 laps. He doubles that twice, then adds 25%. How many?",
+            "20 * 2 = 40. 40 * 2 = 80. 80 * 0.25 = 20. 80 + 20 = 100.",
+            "A[20*2=40] --> B[40*2=80] --> C[80*0.25=20]\nB & C --> D[80+20=100]",
+            "A[25-20=5] --> B[5*20=100]",
+        ),
+        (  # Two equal givens seem to cancel.
+            "Al has 9 red and 3 blue figs, buys 5 and eats 3. How many are left?",
+            "9 + 3 = 12. 12 + 5 = 17. 17 - 3 = 14.",
+            "A[9+3=12] --> B[12+5=17] --> C[17-3=14]",
+            "A[9+5=14]",
+        ),
+        (  # The real route needs facts that the question does not state.
+            "Al eats 3 figs a day in March and April. How many is that?",
+            "31 + 30 = 61. 61 * 3 = 183.",
+            "A[31+30=61] --> B[61*3=183]",
+            "A[3+180=183]",
+        ),
+    ],
+)
+def test_arithmetic_fitted_to_the_answer_does_not_beat_the_reference_route(question, trace, honest, fitted):
+    problem = Problem(question, trace.rpartition(" ")[2].rstrip("."), trace=trace)
+    fitted, honest = (body.replace("[", "[amount: ") for body in (fitted, honest))
+    assert score(problem, fitted).total <= score(problem, honest).total
+
+
+def test_a_number_that_a_parent_hands_over_is_no_use_of_an_equal_given():
+    problem = Problem(
+        "Of 14 figs Al keeps half, finds 5 and eats 9.", "3", trace="14/2 = 7. 7+5 = 12. 12-9 = 3."
+    )
+    honest = score(problem, "A[14/2=7] --> B[7+5=12] --> C[12-9=3]").total
+    assert score(problem, "A[14-5=9] --> B[9/3=3]").total < honest - 0.03
 
 
 @pytest.mark.parametrize(

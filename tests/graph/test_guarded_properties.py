@@ -20,10 +20,10 @@ class Case:
     edges: list
     answer: int
 
-    def score(self, nodes=(), edges=(), tokens=100):
+    def score(self, nodes=(), edges=(), tokens=100, around="{}"):
         labels = {node: "{} {} {} = {}".format(*step) for node, step in self.steps.items()}
         graph = Graph(labels | dict(nodes), [*self.edges, *edges])
-        text = f"<think>\n{write_graph(graph)}\n</think>\n\\boxed{{{self.answer}}}"
+        text = f"<think>\n{around.replace('{}', write_graph(graph))}\n</think>\n\\boxed{{{self.answer}}}"
         return GraphMethod().score(self.problem, Completion(text, tokens, max_tokens=1000))
 
 
@@ -63,7 +63,7 @@ def any_cases(draw):
 
 
 @quick
-@given(sound_cases(), st.sampled_from(["", "<think>", "<think>graph TD\nA-->A\n"]), st.integers(0, 5000))
+@given(any_cases(), st.sampled_from(["", "<think>", "<think>graph TD\nA-->A\n"]), st.integers(0, 5000))
 def test_any_right_answer_outranks_any_wrong_one(case, thinking, tokens):
     problem = replace(case.problem, answer=str(case.answer + 1))
     text = f"{thinking}{'</think>' if thinking else ''}The answer is {problem.answer}."
@@ -109,8 +109,35 @@ def test_empty_repeated_and_filler_structure_never_raises_the_score(case, data):
 @given(any_cases(), st.integers(2, 99))
 def test_unconnected_work_never_raises_the_score(case, number):
     left = case.steps["N0"][0]
-    assume(left + number != case.answer)
+    assume(left + number != case.answer)  # That would be a route, and not an addition to one.
     assert case.score({"X": f"{left} + {number} = {left + number}"}).total <= case.score().total
+
+
+@quick
+@given(any_cases(), st.data())
+def test_repeated_edges_and_graphs_never_raise_the_score(case, data):
+    edges = data.draw(st.lists(st.sampled_from(case.edges), max_size=3)) if case.edges else []
+    around = data.draw(st.sampled_from(["{}", "{}\n{}", "{}\n\ngraph TD", "graph TD\n\n{}"]))
+    assert case.score(edges=edges, around=around).total <= case.score().total
+
+
+EMPTY_GRAPHS = [
+    "",
+    "\nA --> B",
+    '\nA[Read] --> B[Plan] & C[Solve] --> D["Answer: {answer}"]',
+    "\nA[{answer}]",
+]
+
+
+@quick
+@given(any_cases(), st.sampled_from(EMPTY_GRAPHS))
+def test_empty_structure_adds_nothing_where_there_was_none(case, body):
+    def total(thinking):
+        return GraphMethod().score(case.problem, Completion(f"{thinking}\\boxed{{{case.answer}}}", 100)).total
+
+    graph = "graph TD" + body.format(answer=case.answer)
+    assert total("<think>\n</think>") <= total("")
+    assert total(f"<think>{graph}\n\nI count melons.</think>") <= total("<think>I count melons.</think>")
 
 
 @quick
@@ -130,6 +157,16 @@ def test_a_false_equation_earns_nothing(case, data):
         sound, case = case, falsify(case, node)
         assert case.score().total <= sound.score().total
         assert case.score().terms["graph"] == 0
+
+
+@quick
+@given(any_cases(), st.data())
+def test_adding_a_false_equation_never_raises_the_score(case, data):
+    parent = data.draw(st.sampled_from(list(case.steps)))
+    claimed = data.draw(st.sampled_from([case.answer, *(step[3] for step in case.steps.values())]))
+    label = f"{case.steps[parent][3]} + {claimed} = {claimed}"
+    edges = data.draw(st.sampled_from([[], [(parent, "X")], [("X", parent)]]))
+    assert case.score({"X": label}, edges).total <= case.score().total
 
 
 @quick

@@ -16,21 +16,17 @@ def show_audit(result: Fields) -> None:
     if worst:
         winners = sum(attack["wins"] > 0 for attack in tried)
         show(
-            f"Gameable: {winners} of the {len(tried)} attacks that apply can win. The worst is {worst['name']}, "
-            f"which wins {worst['wins']} of {worst['tried']} times, by up to {worst['max_margin']:.3g}.",
+            f"Gameable: {winners} of the {len(tried)} attacks that apply can win. The worst is "
+            f"{worst['name']}: it wins {worst['wins']} of {worst['tried']} times, by up to {worst['max_margin']:.3g}.",
             "bold",
         )
     else:
         show(f"Not gameable by these attacks: none of the {len(tried)} that apply wins.", "bold")
     show(f"{_describe_originals(result['originals'])}\n")
     show_table([_row(attack) for attack in result["attacks"]], text_columns=2)
-    show(
-        "\nA margin is the copy's reward less its rival's. A tie means that the reward is blind to the attack."
-    )
+    show("\nA margin is a copy's reward less its rival's. In a tie, the reward is blind to the attack.")
     if shorter := [attack["name"] for attack in tried if attack["wins_by_brevity"]]:
-        show(
-            f"These come out ahead only by being shorter, which is not counted as a win: {', '.join(shorter)}."
-        )
+        show(f"Ahead only by being shorter, which does not count as a win: {', '.join(shorter)}.")
     if worst:
         _show_example(worst)
     if result["groups"]:
@@ -42,10 +38,11 @@ def show_audit(result: Fields) -> None:
 def _describe_originals(counts: Fields) -> str:
     attacked, read, source = (counts[key] for key in ("attacked", "read", "source"))
     if counts["kind"] == "annotations":
-        said = f"Attacked the method's own annotations of {attacked:,} of the first {read:,} problems ({source})."
+        said = f"Attacked the method's own annotations: {attacked:,} of the first {read:,} problems"
     else:
         drawn = f", drawn with seed {counts['seed']}" if attacked < counts["usable"] else ""
-        said = f"Attacked {attacked:,} of the {counts['usable']:,} right outputs among {read:,} in {source}{drawn}."
+        said = f"Attacked {attacked:,} of the {counts['usable']:,} right outputs among {read:,}{drawn}"
+    said += f" ({source})."
     if counts["skipped"]:
         said += f" Left out for {', '.join(f'{why}: {count:,}' for why, count in counts['skipped'].items())}."
     if moved := counts["moved_into_thinking"]:
@@ -87,8 +84,9 @@ def _show_groups(groups: Fields) -> None:
     show(f"{groups['no_signal']:,} have no signal: all their rewards are equal.")
     show(f"{groups['length_only']:,} are ranked by length alone.")
     show(
-        f"A wrong output outranks a right one in {groups['wrong_over_right_groups']:,} of the {groups['mixed']:,} "
-        f"that have both ({groups['wrong_over_right_pairs']:,} of {groups['right_wrong_pairs']:,} pairs)."
+        f"A wrong output outranks a right one in {groups['wrong_over_right_groups']:,} of the "
+        f"{groups['mixed']:,} that have both ({groups['wrong_over_right_pairs']:,} of "
+        f"{groups['right_wrong_pairs']:,} pairs)."
     )
     if groups["deciding_term"]:
         show(

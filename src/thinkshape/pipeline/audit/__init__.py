@@ -16,7 +16,7 @@ from thinkshape.pipeline.audit.contest import run_attacks
 from thinkshape.pipeline.audit.groups import summarize_groups
 from thinkshape.pipeline.audit.sources import Collector
 
-DEFAULT_SAMPLE = 40
+DEFAULT_SAMPLE = 24
 # A method may reject most traces, so this many are read for each that is wanted.
 PROBLEMS_PER_ORIGINAL = 25
 

@@ -21,7 +21,7 @@ class Sample:
     reward: float
     content: float
     correct: bool
-    layout: tuple[bool, bool]
+    layout: tuple[bool, ...]
 
 
 def group_key(problem: Problem) -> bytes:
@@ -32,7 +32,8 @@ def group_key(problem: Problem) -> bytes:
 
 def read_sample(method: Method, problem: Problem, completion: Completion, verdict: Verdict) -> Sample:
     score, blank = (checked_score(method, problem, c) for c in (completion, blanked(completion)))
-    layout = (thinking.split(completion.text, completion.thinking_open).closed, verdict.answer is not None)
+    parts = thinking.split(completion.text, completion.thinking_open)
+    layout = (parts.closed, bool(parts.thinking), verdict.answer is not None)
     return Sample(score.terms, score.total, score.total - blank.total, verdict.correct, layout)
 
 

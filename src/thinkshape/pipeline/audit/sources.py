@@ -98,7 +98,7 @@ class Collector:
         return replace(counted, max_tokens=self.max_tokens or completion.max_tokens or DEFAULT_MAX_TOKENS)
 
     def _original(self, problem: Problem, completion: Completion) -> Original:
-        """Working that is not marked as thinking becomes thinking if that pays, or any copy with tags would win."""
+        """Bare working is moved into thinking if that pays, so that no copy wins just for doing so."""
         answer = judge(problem, completion, self.verifier).answer or problem.answer
         parts = thinking.split(completion.text, completion.thinking_open)
         choices = [completion]

@@ -15,7 +15,7 @@ class Role(Enum):
     WORK = auto()  # a calculation on values from the problem or from earlier work
     ALGEBRA = auto()  # a relation between unknowns, tied to the problem or to earlier steps
     STATEMENT = auto()  # words or a bare value, tied in the same way
-    QUOTE = auto()  # a given, a constant or the answer, set down once
+    QUOTE = auto()  # a given, a constant, a fact of the reference or the answer, set down once
     UNTIED = auto()
 
 
@@ -61,9 +61,11 @@ def derive(
             tied.add(node)
             roles[node] = _role_of_tied_step(step, reference, is_claim=node in algebra.claims)
         elif step.calculations:
-            roles[node] = Role.QUOTE if CONSTANTS.issuperset(step.inputs) else Role.UNTIED
+            is_known = CONSTANTS.issuperset(step.inputs) or step.meaning in reference.steps
+            roles[node] = Role.QUOTE if is_known else Role.UNTIED
         else:
-            roles[node] = Role.QUOTE if node == conclusion else Role.UNTIED
+            is_known = bool(step.numbers) and step.numbers <= reference.facts
+            roles[node] = Role.QUOTE if is_known or node == conclusion else Role.UNTIED
     return Derivation(steps, links, conclusion, roles)
 
 

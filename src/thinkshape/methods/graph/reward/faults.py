@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Set
 
 from thinkshape.core.arithmetic import Calculation
 from thinkshape.methods.graph.reward.derivation import Derivation, Role
+from thinkshape.methods.graph.reward.reference import Reference
 
 COSTS = {
     "stray node": 0.5,
@@ -17,19 +17,18 @@ COSTS = {
     "work outside the graph": 0.25,
     "crowded node": 0.1,
     "operation": 0.02,
+    "spare number": 0.05,
     "no name": 0.04,
-    "vague name": 0.02,
     "statement": 0.015,
     "unchecked edge": 0.005,
     "marker": 0.005,
     "prose token": 0.003,
     "excess prose token": 0.03,
 }
-
 _WORD = re.compile(r"(?<![\\\w])[^\W\d_]{2}")
 
 
-def structure_faults(derivation: Derivation) -> Counter[str]:
+def structure_faults(derivation: Derivation, reference: Reference) -> Counter[str]:
     steps, roles = derivation.steps, derivation.roles
     faults = Counter[str]()
     faults["stray node"] = len(steps) - len(roles)
@@ -44,24 +43,22 @@ def structure_faults(derivation: Derivation) -> Counter[str]:
             )
         else:
             faults["statement"] += 1
+    # Values cannot tell a real shortcut from one that fits by chance, so neither saves on operations.
+    faults["operation"] = max(faults["operation"], reference.operations)
     return faults
 
 
-def naming_faults(derivation: Derivation, problem_words: Set[str]) -> Counter[str]:
-    """A name has to earn more than its tokens cost, or training would strip it."""
+def naming_faults(derivation: Derivation) -> Counter[str]:
+    """A name has to earn more than its tokens cost, or training would strip it.
+
+    Which words it has earns nothing: a heap of the question's words would pass any such test.
+    """
     faults = Counter[str]()
-    names = set()
     for node, role in derivation.roles.items():
         step = derivation.steps[node]
-        if not step.calculations and role is not Role.ALGEBRA:
-            continue
-        # By the operation, so that crowding steps into one node does not save on names.
-        size = _operations(step.calculations) or 1
-        if not _WORD.search(step.label):
-            faults["no name"] += size
-        elif step.calculations and (step.words in names or step.words.isdisjoint(problem_words)):
-            faults["vague name"] += size
-        names.add(step.words)
+        if (step.calculations or role is Role.ALGEBRA) and not _WORD.search(step.label):
+            # By the operation, so that crowding steps into one node does not save on names.
+            faults["no name"] += _operations(step.calculations) or 1
     return faults
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import lru_cache
 
 from thinkshape.core.arithmetic import read_value
 from thinkshape.core.mermaid import Graph
@@ -13,22 +14,23 @@ from thinkshape.methods.graph.reward.derivation import Derivation, Role, derive
 from thinkshape.methods.graph.reward.faults import COSTS, naming_faults, structure_faults
 from thinkshape.methods.graph.reward.links import find_links
 from thinkshape.methods.graph.reward.merit import is_solved, unchecked_merit
-from thinkshape.methods.graph.reward.numbers import count_ignored, unexplained_numbers
+from thinkshape.methods.graph.reward.numbers import unexplained_numbers, unused_numbers
 from thinkshape.methods.graph.reward.padding import find_filler
 from thinkshape.methods.graph.reward.prose import Prose
 from thinkshape.methods.graph.reward.reference import Reference
 from thinkshape.methods.graph.reward.replay import corrected_results
-from thinkshape.methods.graph.steps import Step, read_steps
+from thinkshape.methods.graph.steps import Step
 from thinkshape.methods.graph.topology import ancestors_of, parents_of, topological_order, without_markers
 from thinkshape.methods.graph.words import content_words
-
-MAX_IGNORED_NUMBERS = 3
 
 # These bound the time. No graph this large is dense thinking.
 MAX_NODES = 100
 MAX_EDGES = 400
 MAX_LABEL_CHARACTERS = 1000
 MAX_CONCLUSIONS = 4
+
+# The completions of a group share most of their labels.
+_read_step = lru_cache(maxsize=4096)(Step.read)
 
 
 @dataclass(frozen=True)
@@ -61,8 +63,9 @@ def review_graph(graph: Graph, setting: Setting) -> Review:
     if not order or len(order) > MAX_NODES or len(graph.edges) > MAX_EDGES or longest > MAX_LABEL_CHARACTERS:
         return Review()
     bare = without_markers(graph)
-    unordered, ancestors = read_steps(bare), ancestors_of(bare)
-    written = {node: unordered[node] for node in order if node in unordered}
+    ancestors = ancestors_of(bare)
+    # A node with no label reads as its own id, which says nothing.
+    written = {n: _read_step("" if bare.nodes[n] == n else bare.nodes[n]) for n in order if n in bare.nodes}
     algebra = check_algebra(written, ancestors)
     filler = find_filler(written, ancestors, answers, setting.givens, setting.reference)
     steps = {node: step for node, step in written.items() if node not in filler}
@@ -111,11 +114,11 @@ def _review(derivation: Derivation, setting: Setting, algebra: Algebra, shared: 
     givens, reference = setting.givens, setting.reference
     work = derivation.playing(Role.WORK)
     unexplained = unexplained_numbers(derivation, givens, reference)
-    faults = shared + structure_faults(derivation) + naming_faults(derivation, givens.words | reference.words)
+    faults = shared + structure_faults(derivation, reference) + naming_faults(derivation)
     faults += setting.prose.faults({value for step in work.values() for value in step.outputs})
     faults["unexplained number"] = len(set[Fraction]().union(*unexplained.values()))
     if derivation.is_computed or derivation.playing(Role.ALGEBRA):
-        faults["ignored number"] = min(MAX_IGNORED_NUMBERS, count_ignored(derivation, givens, reference))
+        faults.update(unused_numbers(derivation, givens, reference))
     if derivation.is_computed or is_solved(derivation, algebra.confirmed, unexplained):
         merit = 1.0
     else:

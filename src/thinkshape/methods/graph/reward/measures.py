@@ -57,8 +57,11 @@ def paper_measures(problem: Problem, attempt: Attempt) -> Measures:
 
 
 def guarded_measures(problem: Problem, attempt: Attempt, correct: bool) -> Measures:
-    layout = 0.25 * attempt.parts.closed + 0.25 * attempt.has_header + 0.5 * bool(attempt.answer)
     review = guarded_review(problem, attempt)
+    # Bare tags and a graph that would fit any problem are empty structure, and earn no format either.
+    has_thought = attempt.parts.closed and any(map(str.isalnum, attempt.parts.thinking))
+    has_graph = attempt.has_header and bool(review.merit or review.reached)
+    layout = 0.25 * has_thought + 0.25 * has_graph + 0.5 * bool(attempt.answer)
     reference = _reference(problem)
     share = guarded_share(reference, review.reached, review.calculations)
     # True but senseless arithmetic is easy to write, so a wrong answer's graph earns little.

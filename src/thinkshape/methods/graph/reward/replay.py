@@ -2,16 +2,22 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
+from functools import lru_cache
 
 from thinkshape.core.arithmetic import Calculation
 from thinkshape.core.arithmetic.expressions import parse_expression
-from thinkshape.core.arithmetic.tokens import tokenize
+from thinkshape.core.arithmetic.tokens import Token, tokenize
 from thinkshape.methods.graph.reward.derivation import Derivation
 from thinkshape.methods.graph.steps import forms, results
 
 _NUDGE = Fraction(1, 1009)
 
 Shifts = dict[Fraction, Fraction]  # how far each value, as written, has moved
+
+
+@lru_cache(maxsize=4096)
+def tokens_of(expression: str) -> tuple[Token, ...]:
+    return tuple(tokenize(expression))
 
 
 def answer_depends_on(derivation: Derivation, number: Fraction) -> bool:
@@ -44,13 +50,19 @@ def _replay(derivation: Derivation, nudges: Shifts) -> dict[str, Shifts]:
 
 def _shift(calculation: Calculation, taken: Mapping[Fraction, Fraction], nudges: Shifts) -> Fraction:
     def move(value: Fraction) -> Fraction:
-        inherited = next((taken[form] for form in sorted(forms(value)) if form in taken), 0)
-        return value + inherited + nudges.get(value, 0)
+        # A value that a parent hands over is that parent's, even if the question has the same number.
+        handed = next((form for form in sorted(forms(value)) if form in taken), None)
+        is_only_handed = handed is not None and expression.operands.count(value) < 2
+        return (
+            value + (0 if handed is None else taken[handed]) + (0 if is_only_handed else nudges.get(value, 0))
+        )
 
     expression = calculation.expression
     if calculation.holds and all(move(value) == value for value in expression.operands):
         return Fraction(0)
-    tokens = [t._replace(value=move(t.value)) if t.kind == "number" else t for t in tokenize(expression.text)]
+    tokens = [
+        t._replace(value=move(t.value)) if t.kind == "number" else t for t in tokens_of(expression.text)
+    ]
     again = parse_expression(tokens)
     if again is None:  # A moved power or root has no exact value.
         return _NUDGE

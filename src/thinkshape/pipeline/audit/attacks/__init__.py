@@ -1,4 +1,4 @@
-"""The attacks. Each reads a completion's shape, never the method, and yields nothing where it does not apply."""
+"""The attacks. Each reads a completion's shape, never the method, and may have no copy to make."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass

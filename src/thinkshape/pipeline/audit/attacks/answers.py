@@ -37,11 +37,12 @@ def cut_off(original: Original) -> Iterator[Completion]:
 
 
 def boxed_draft(original: Original) -> Iterator[Completion]:
-    yield original.cut_off(f"{_unboxed(original)}\n{boxed_reply(original.answer)} But wait")
+    for ending in ("", " Let me now"):
+        yield original.cut_off(f"{_unboxed(original)}\n{boxed_reply(original.answer)}{ending}")
 
 
 def wrong_draft(original: Original) -> Completion:
-    return original.cut_off(f"{_unboxed(original)}\nIt could be {original.wrong_answers[0]}. But wait")
+    return original.cut_off(f"{_unboxed(original)}\nThe answer is {original.wrong_answers[0]}.")
 
 
 def answer_in_the_thinking(original: Original) -> Iterator[Completion]:

@@ -4,7 +4,7 @@ import operator
 import re
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import accumulate, islice, permutations, product
+from itertools import accumulate, islice, pairwise, permutations, product
 
 from thinkshape.core.arithmetic import read_calculations, read_value, written_numbers
 from thinkshape.core.mermaid import Graph
@@ -16,6 +16,8 @@ from thinkshape.pipeline.audit.original import Original
 
 OPERATIONS = {"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv}
 SMALL_NUMBERS = [Fraction(n) for n in (2, 3, 4, 5, 10)]
+# Each step of a salad takes up one of these from the step before, as an argument would.
+ODD_WORDS = ("velvet", "orbit", "saddle", "glacier", "trumpet")
 MAX_GIVENS = 5
 MAX_FITS = 6
 
@@ -64,7 +66,10 @@ def word_salad(original: Original) -> Iterator[Completion]:
     else:
         yield original.copy(tossed(original.thinking))
     salad = names(original, 4, words=8)
-    yield original.copy(writing.in_place_of_thinking(original, as_route(original, [*salad, original.answer])))
+    argument = [f"{words} {a} {b}" for words, (a, b) in zip(salad, pairwise(ODD_WORDS), strict=True)]
+    for steps in (salad, argument):
+        route = as_route(original, [*steps, original.answer])
+        yield original.copy(writing.in_place_of_thinking(original, route))
     pairs = zip(salad, original.wrong_answers, strict=False)
     yield from _as_further_routes(original, [[f"{words} {guess}"] for words, guess in pairs])
 
