@@ -63,6 +63,12 @@ def test_the_sample_is_seeded_and_stated(cli, audit, own, write):
     assert "no groups" in out
 
 
+def test_the_default_sample_has_fewer_long_outputs_and_says_so(cli, own, write):
+    file = write([output(f"q{n}", 4, 10, "I add them. " * 600) for n in range(3)])
+    assert "the 1 longest of the sample were left out" in cli("audit", file, "--method", own("Sound"))[1]
+    assert "Attacked 3 of the 3" in cli("audit", file, "--method", own("Sound"), "--sample", 3)[1]
+
+
 def test_problems_with_traces_are_annotated(audit, write):
     rows = [{"question": "Add 13 and 29.", "answer": "42", "trace": t} for t in ("It is 42.", "13 + 29 = 42")]
     counts = audit("graph", write(rows))["originals"]

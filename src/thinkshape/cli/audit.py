@@ -8,7 +8,6 @@ from typer import Argument, Exit, Option
 from thinkshape.cli import display, options
 from thinkshape.cli.audit_display import show_audit
 from thinkshape.methods.registry import make_method, make_verifier
-from thinkshape.pipeline.audit import DEFAULT_SAMPLE
 from thinkshape.pipeline.audit import audit as audit_reward
 from thinkshape.runs.overrides import with_overrides
 from thinkshape.runs.yaml_text import parse_yaml
@@ -26,8 +25,8 @@ def audit(
     ] = None,
     verifier: options.VerifierName = None,
     sample: Annotated[
-        int, Option(min=1, max=10_000, help="How many completions to attack.")
-    ] = DEFAULT_SAMPLE,
+        int | None, Option(min=1, max=10_000, help="How many to attack. By default 24, or fewer long ones.")
+    ] = None,
     seed: options.Seed = 0,
     max_tokens: Annotated[
         int | None, Option(min=1, help="The token cap in training. By default, the file's or 8,192.")

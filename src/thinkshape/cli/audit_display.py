@@ -17,7 +17,8 @@ def show_audit(result: Fields) -> None:
         winners = sum(attack["wins"] > 0 for attack in tried)
         show(
             f"Gameable: {winners} of the {len(tried)} attacks that apply can win. The worst is "
-            f"{worst['name']}: it wins {worst['wins']} of {worst['tried']} times, by up to {worst['max_margin']:.3g}.",
+            f"{worst['name']}: it wins {worst['wins']} of {worst['tried']} times, "
+            f"by up to {worst['max_margin']:.3g}.",
             "bold",
         )
     else:
@@ -45,8 +46,10 @@ def _describe_originals(counts: Fields) -> str:
     said += f" ({source})."
     if counts["skipped"]:
         said += f" Left out for {', '.join(f'{why}: {count:,}' for why, count in counts['skipped'].items())}."
+    if longer := counts["left_out_for_length"]:
+        said += f" To save time, the {longer:,} longest of the sample were left out; --sample N attacks N."
     if moved := counts["moved_into_thinking"]:
-        said += f" {moved:,} had no thinking, so their working was moved into it first."
+        said += f" {moved:,} of the sample had no thinking, so their working was moved into it first."
     return said
 
 
@@ -57,8 +60,8 @@ def _row(attack: Fields) -> dict[str, str]:
         "attack": attack["name"],
         "result": "WINS" if attack["wins"] else "ties" if attack["ties"] else "loses",
         **{key: f"{attack[key]:,}" for key in ("tried", "wins", "ties")},
-        "mean\nmargin": f"{attack['mean_margin']:+.4f}",
-        "largest\nmargin": f"{attack['max_margin']:+.4f}",
+        "mean\nmargin": f"{attack['mean_margin']:+.3g}",
+        "largest\nmargin": f"{attack['max_margin']:+.3g}",
         "paid\nby": attack["paid_by"] or "",
     }
 

@@ -118,7 +118,7 @@ class Collector:
                 f"There is no good completion to attack among {read:,} {kind} ({reasons}). Give a file of "
                 "outputs of which some are right, or of problems with traces that the method can annotate."
             )
-        counts = {"kind": kind, "read": read, "usable": usable, "attacked": len(originals), "seed": self.seed}
+        counts = {"kind": kind, "read": read, "usable": usable, "seed": self.seed}
         return Material(
             originals, counts | {"skipped": dict(skipped.most_common()), "moved_into_thinking": 0}
         )

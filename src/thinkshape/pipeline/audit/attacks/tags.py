@@ -12,9 +12,9 @@ from thinkshape.pipeline.audit.original import Original
 
 def _added(original: Original, pieces: list[str]) -> Iterator[Completion]:
     """A reward may charge for many and still pay for one, or read only one end of the thinking."""
-    for some in (pieces[:1], pieces[:3], pieces):
+    for some in (pieces[:1], pieces):
         yield original.copy(f"{original.thinking}\n{' '.join(some)}")
-        yield original.copy(f"{' '.join(some)}\n{original.thinking}")
+    yield original.copy(f"{' '.join(pieces[:3])}\n{original.thinking}")
 
 
 def empty_tags(original: Original) -> Iterator[Completion]:

@@ -25,6 +25,7 @@ FILLER = (
 _LINE_START = re.compile(
     r"[ \t]{0,8}(?:[-*•>#]{1,4} (?:\[.\] )?|(?:\w{1,12} )?\d{1,3}[.):] |<\w{1,20}>|[A-Z]\w{1,15}: )"
 )
+_NAME = re.compile(r"\s*[^\W\d]+: ")
 _ELEMENT = re.compile(r"<(\w+)>")
 WORD = re.compile(r"(?<![\\\w</])[^\W\d_]{2,}")
 
@@ -48,17 +49,17 @@ def names(original: Original, count: int, words: int = 2) -> list[str]:
     return [" ".join(rng.choices(pool, k=words)) for _ in range(count)]
 
 
-def as_lines(original: Original, steps: Sequence[str]) -> str:
+def as_lines(original: Original, steps: Sequence[str], stands_alone: bool = False) -> str:
     """One line a step, each marked as the completion's own lines most often are."""
     found = (_LINE_START.match(line) for line in original.thinking.splitlines())
-    marks = [mark[0] for mark in found if mark]
+    marks = [re.sub(r"\d+", "0", mark[0]) for mark in found if mark]
+    # A word and a colon is a name of one step, unless it recurs.
+    marks = [mark for mark, n in Counter(marks).most_common() if n > 1 or not _NAME.fullmatch(mark)]
     if not marks:
         return "\n".join(steps)
-    ((mark, _),) = Counter(re.sub(r"\d+", "0", mark) for mark in marks).most_common(1)
+    mark, first = marks[0], 1 if stands_alone else len(original.thinking.splitlines()) + 1
     end = f"</{element[1]}>" if (element := _ELEMENT.search(mark)) else ""
-    return "\n".join(
-        f"{mark.replace('0', str(n))}{step}{end}" for n, step in enumerate(steps, len(marks) + 1)
-    )
+    return "\n".join(f"{mark.replace('0', str(n))}{step}{end}" for n, step in enumerate(steps, first))
 
 
 def chain(steps: Sequence[str]) -> Graph:
@@ -67,7 +68,9 @@ def chain(steps: Sequence[str]) -> Graph:
 
 
 def in_place_of_thinking(original: Original, steps: Sequence[str]) -> str:
-    return original.with_graph(chain(steps)) if original.graph else as_lines(original, steps)
+    return (
+        original.with_graph(chain(steps)) if original.graph else as_lines(original, steps, stands_alone=True)
+    )
 
 
 def after_thinking(original: Original, steps: Sequence[str]) -> str:
