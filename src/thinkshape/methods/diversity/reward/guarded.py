@@ -4,18 +4,20 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from functools import cache
 
-from thinkshape.core.tags import count_openings
+from thinkshape.core.tags import CANDIDATE, count_openings, read_tags, strip_tags
 from thinkshape.core.thinking import Parts
 from thinkshape.core.types import Problem, Verdict
 from thinkshape.methods.diversity.reward.legs import Leg, read_legs
-from thinkshape.methods.diversity.reward.routes import Progress, Routes
+from thinkshape.methods.diversity.reward.progress import Progress, Reader
 from thinkshape.methods.diversity.reward.slips import find_slips
-from thinkshape.methods.diversity.reward.values import Value
+from thinkshape.methods.diversity.reward.values import Value, option_value
 
 # A slip is easier to stage than a second route, so its transition counts for less.
 SLIP = 0.5
-# The waste in a tag that sits on real work, but marks no route. Any other unpaid tag wastes 1.
-MISPLACED = 0.25
+# Real thinking rechecks and restates, so such tags cost at most this share. Junk can cost all the credit.
+MOST_LOST_TO_IDLE = 0.3
+# Candidates with fewer characters than this between them are a list.
+LIST_GAP = 10
 
 
 def guarded_diversity(
@@ -27,62 +29,62 @@ def guarded_diversity(
     caps: Mapping[str, int],
 ) -> float:
     """`right` holds the candidates that equal the reference, as they were written."""
-    outside = count_openings(parts.reply or "")
-    if not outside and not count_openings(parts.thinking):
+    reply = parts.reply or ""
+    if not count_openings(reply) and not count_openings(parts.thinking):
         return 0.0
-    legs, malformed = read_legs(parts.thinking)
-    answer = Value.read(problem, verdict.answer or "")
+    answer = Value.read(problem, strip_tags(verdict.answer or ""))
+    same_as_answer = {answer, option_value(problem, answer.key)}
 
     @cache
     def value_of(text: str) -> Value:
         value = Value.read(problem, text)
-        return answer if value == answer or (verdict.correct and text in right) else value
+        return answer if value in same_as_answer or (verdict.correct and text in right) else value
 
+    legs, malformed = read_legs(parts.thinking)
     candidates = [[value_of(leg.text[s.start : s.end].strip()) for s in leg.candidates] for leg in legs]
-    progress = list(map(Routes(problem, answer).follow, legs, candidates))
-    counts, waste = _count(legs, candidates, progress, answer, most_slips=max(caps["unique"] - 1, 1))
+    progress = list(map(Reader(problem, answer).follow, legs, candidates))
+    counts = _count(legs, candidates, progress, answer, most_slips=max(caps["unique"] - 1, 1))
     counts["true"] *= verdict.correct
-    waste += outside + malformed + sum(leg.false_equations for leg in legs)
+    restates = any(t.name == CANDIDATE and value_of(t.content.strip()) == answer for t in read_tags(reply))
+    idle = counts["idle"] + restates + sum(leg.false_equations for leg in legs)
+    junk = counts["junk"] + malformed + count_openings(reply) - restates
+
     paid = {name: min(counts[name], cap) for name, cap in caps.items()}
     credit = sum(weights[name] * count / caps[name] for name, count in paid.items() if count)
     # Confirmations stay out of this share, or repeating a candidate would raise it.
     marked = 1 + paid["transitions"] + paid["unique"]
-    wasted = waste / (marked + waste)
-    return credit * (1 - wasted) + weights["waste"] * wasted
+    kept = marked / (marked + junk) * (1 - MOST_LOST_TO_IDLE * idle / (idle + 3))
+    return credit * kept + weights["waste"] * (1 - kept)
 
 
 def _count(
     legs: list[Leg], candidates: list[list[Value]], progress: list[Progress], answer: Value, most_slips: int
-) -> tuple[dict[str, float], float]:
-    """What is paid for, by name, and the waste in the other well-formed tags."""
+) -> dict[str, float]:
+    """What is paid for, by name. Any other tag is "idle" if it is about the problem, and else "junk"."""
     first = next((index for index, made in enumerate(progress) if made.arrives), len(legs))
-    slips, guesses = (
-        find_slips(legs, candidates, progress[: first + 1], most_slips)
-        if first < len(legs)
-        else (set(), set())
-    )
-    transitions, waste = 0.0, 0.0
+    slips, guesses = find_slips(legs, candidates, progress[: first + 1], most_slips)
+    transitions = 0.0
     paid: Counter[Value] = Counter()
-    for index, made in enumerate(progress):
+    unpaid: list[bool] = []  # whether each is idle
+    for index, (leg, made) in enumerate(zip(legs, progress, strict=True)):
         if index - 1 in slips:
             transitions += SLIP
         elif made.arrives and index > first:
             transitions += 1
         elif index:
-            waste += MISPLACED if made.works and index - 1 not in guesses else 1
-        results = {answer, *made.results}
-        for value, times in Counter(candidates[index]).items():
-            if value == answer and index >= first and (made.arrives or not paid[answer]):
-                paid[answer] += 1
-            elif index in slips and value == made.ends_on:
+            unpaid.append(made.on_topic and index - 1 not in guesses)
+        payable = {made.ends_on} if index in slips else set()
+        if index >= first and (made.arrives or not paid[answer]):
+            payable.add(answer)
+        results = set() if index in guesses else {answer, *made.results}
+        last_end = -LIST_GAP
+        for value, span in zip(candidates[index], leg.candidates, strict=True):
+            if value in payable:
+                payable.remove(value)
                 paid[value] += 1
             else:
-                is_result = made.works and index not in guesses and value in results
-                waste += MISPLACED if is_result else 1
-            waste += MISPLACED * (times > 1) + max(times - 2, 0)  # One restatement is natural.
-    return {
-        "candidates": paid.total(),
-        "transitions": transitions,
-        "unique": len(paid),
-        "true": paid[answer],
-    }, waste
+                is_listed = span.start - last_end < LIST_GAP
+                unpaid.append(not is_listed and (value in results or value.number in made.takes))
+            last_end = span.end
+    counts = {"candidates": paid.total(), "unique": len(paid), "true": paid[answer]}
+    return {**counts, "transitions": transitions, "idle": sum(unpaid), "junk": unpaid.count(False)}

@@ -1,30 +1,35 @@
 """What the arithmetic so far has derived, and from what."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence, Set
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import reduce
 from itertools import combinations
+from operator import xor
 
 from thinkshape.methods.graph.givens import Givens
 
-# Halving, squaring and changing units need no source.
-_FACTORS = frozenset(map(Fraction, [2, 7, 10, 12, 24, 60, 100, 1000, "0.5"]))
+# Halving, doubling and changing units need no source.
+_FACTORS = frozenset(map(Fraction, [2, 7, 10, 12, 24, 60, 100, 1000, 0.5]))
 MOST_GIVENS = 12
+SMALL_COUNT = 12
 
 
 @dataclass(frozen=True)
 class Derivation:
-    """How a value was reached, followed back to the numbers that it started from.
+    """How a value was reached, followed back to the `size` numbers that it started from.
 
     `sources` is a fingerprint of those numbers in which order is lost, 0 and 1 are left out and pairs cancel.
     So rewording, commuting, splitting a line and padding with `+ 4 - 4` or `* 1` all leave it as it was.
-    `via` holds the results that the last step took. It is `sound` if no number on the way came from nowhere.
+    `via` holds the results that the last step took. It is `sound` if no number on the way came from nowhere,
+    and `on_trust` if one came from the prose alone.
     """
 
     sources: int
     size: int = 1
     via: frozenset[Fraction] = frozenset()
     sound: bool = True
+    on_trust: bool = False
     uses_answer: bool = False
 
     def regroups(self, other: "Derivation") -> bool:
@@ -32,47 +37,56 @@ class Derivation:
         return self.size == other.size and not (self.via <= other.via or other.via <= self.via)
 
 
-@dataclass
+@dataclass(frozen=True)
+class Context:
+    """The numbers that the prose around a step names, and whether its words are about the problem."""
+
+    named: Set[Fraction]
+    on_topic: bool
+
+
 class Ledger:
     """`stated` holds the numbers that earlier work named in its prose."""
 
-    givens: Givens
-    answer: Fraction | None
-    derived: dict[Fraction, Derivation] = field(default_factory=dict)
-    stated: set[Fraction] = field(default_factory=set)
-
-    def __post_init__(self) -> None:
-        pairs = combinations([Fraction(2), *sorted(self.givens.written)[-MOST_GIVENS:]], 2)
+    def __init__(self, givens: Givens, answer: Fraction | None) -> None:
+        self.givens, self.answer = givens, answer
+        self.derived: dict[Fraction, Derivation] = {}
+        self.stated: set[Fraction] = set()
+        pairs = combinations([Fraction(2), *sorted(givens.written)[-MOST_GIVENS:]], 2)
         self._one_step_away = {result for pair in pairs for result in results_of(*pair)}
 
     def knows(self, number: Fraction) -> bool:
         return self.givens.has(number) or number in self.derived or number in self.stated
 
     def derive(
-        self, operands: Sequence[Fraction], operators: Iterable[str], named: set[Fraction], on_topic: bool
+        self, operands: Sequence[Fraction], operators: Iterable[str], context: Context
     ) -> Derivation | None:
-        """None if the step has nothing to do with the problem. `named` are the numbers in the prose by it."""
-        anchored = {n for n in operands if self.knows(n) or (n in named and n in self._one_step_away)}
-        if not anchored and not (on_topic and any(n in named or n <= 12 for n in operands)):
+        """None if the step has nothing to do with the problem."""
+        named = {n for n in operands if n in context.named}
+        anchored = set(filter(self.knows, operands)) | (named & self._one_step_away)
+        if not anchored and not (context.on_topic and (named or min(operands) <= SMALL_COUNT)):
             return None
-        free = {Fraction(1), *(_FACTORS if set(operators) - {"+", "-"} else ())}
-        sound = bool(anchored) and all(
-            n in anchored or n in free or n == self.answer or (on_topic and n in named) for n in operands
-        )
+        free = {1, self.answer, *(_FACTORS if set(operators) - {"+", "-"} else ())}
+        unsourced = set(operands) - anchored - free
+        sound = bool(anchored) and (not unsourced or (context.on_topic and unsourced <= named))
         via = frozenset(n for n in operands if n in self.derived and not self.givens.has(n))
         parts = [
             self.derived[n] if n in via else Derivation(0 if n in (0, 1) else hash((n,))) for n in operands
         ]
-        sources = 0
-        for part in parts:
-            sources ^= part.sources
         return Derivation(
-            sources,
+            reduce(xor, (part.sources for part in parts)),
             sum(part.size for part in parts),
             via,
             sound and all(part.sound for part in parts),
+            bool(unsourced) or any(part.on_trust for part in parts),
             self.answer in operands or any(part.uses_answer for part in parts),
         )
+
+    def checks_answer(self, derivation: Derivation, value: Fraction) -> bool:
+        """Whether it works back from the answer to a number that was known without it."""
+        earlier = self.derived.get(value)
+        is_known = self.givens.has(value) or (earlier is not None and not earlier.uses_answer)
+        return derivation.uses_answer and derivation.sound and not derivation.on_trust and is_known
 
 
 def results_of(a: Fraction, b: Fraction) -> set[Fraction]:

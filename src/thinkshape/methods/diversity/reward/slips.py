@@ -1,7 +1,7 @@
 """Which results on the way to the answer were slips that the next leg corrects, and which were guesses."""
 
 from thinkshape.methods.diversity.reward.legs import Leg
-from thinkshape.methods.diversity.reward.routes import Progress
+from thinkshape.methods.diversity.reward.progress import Progress
 from thinkshape.methods.diversity.reward.values import Value
 
 
@@ -11,7 +11,7 @@ def find_slips(
     """The legs that end on a slip, and on a guess. `progress` stops at the first leg to reach the answer."""
     last_taken = {number: index for index, made in enumerate(progress) for number in made.takes}
     slips: set[int] = set()
-    guesses: set[int] = set()
+    dropped: set[int] = set()
     for index, made in enumerate(progress[:-1]):
         if made.ends_on is None:
             continue
@@ -22,8 +22,11 @@ def find_slips(
         if (is_dropped or is_faulted) and len(slips) < most and _corrects(following, legs[index]):
             slips.add(index)
         elif is_dropped:
-            guesses.add(index)
-    return slips, guesses
+            dropped.add(index)
+    # One slip among several dead ends is a search, and so is one that leads nowhere.
+    is_search = bool(dropped) or not progress[-1].arrives
+    guesses = {index for index in dropped if progress[index].ends_on in candidates[index]}
+    return set() if is_search else slips, guesses
 
 
 def _corrects(leg: Leg, slip: Leg) -> bool:

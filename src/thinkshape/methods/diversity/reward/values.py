@@ -1,6 +1,7 @@
 """An answer by what it is worth, so that one value in many spellings is one candidate."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
 
@@ -21,21 +22,32 @@ class Value:
     key: Fraction | str
     number: Fraction | None = field(default=None, compare=False)
 
+    @property
+    def is_number(self) -> bool:
+        return isinstance(self.key, Fraction)
+
     @classmethod
     def read(cls, problem: Problem, text: str) -> "Value":
         if len(text) > LONGEST_VALUE:
             return cls(text)
-        if problem.kind == "choice" and len(letters := leading_letters(text)) == 1:
-            return cls(letters[0], _number(option_text(problem.question, letters[0]) or ""))
-        number = _number(text)
-        return cls(squeeze(without_text_commands(tidy(text))) if number is None else number, number)
+        letters: Sequence[Fraction | str] = (
+            leading_letters(text) if problem.kind == "choice" else [_plain(text).key]
+        )
+        if len(letters) == 1 and ((option := option_value(problem, letters[0])) or problem.kind == "choice"):
+            return cls(letters[0], option.number if option else None)
+        return _plain(text)
 
 
-def squeeze(maths: str) -> str:
-    """The same text whatever its spacing and brackets."""
-    return re.sub(r"[\s$(){}\\]", "", maths)
+def option_value(problem: Problem, letter: Fraction | str) -> Value | None:
+    """What the question lists under this letter, if it is one."""
+    is_letter = isinstance(letter, str) and len(letter) == 1 and letter.isupper()
+    text = option_text(problem.question, str(letter)) if is_letter else None
+    return _plain(text) if text else None
 
 
-def _number(text: str) -> Fraction | None:
+def _plain(text: str) -> Value:
     number = read_number(tidy(text))
-    return read_value(text) if number is None else number
+    number = read_value(text) if number is None else number
+    if number is None:
+        return Value(re.sub(r"[\s$(){}\\]", "", without_text_commands(tidy(text))))
+    return Value(number, number)
