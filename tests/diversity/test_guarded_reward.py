@@ -96,6 +96,7 @@ def test_a_second_route_or_a_corrected_slip_beats_a_single_route(problem, though
         (PAIR, "31 * 7 = <217>. [Wait], maybe 31 - 7 = <24>. [Wait], not that: (31 + 7) / 2 = <19>."),
         (PAIR, "31 * 7 = <217>. [Wait], (31 + 7) / 2 = <19>."),
         (FRUIT, "100 + 23 = <123>. [Wait], that is not it. ..."),
+        (FRUIT, "... [Alternatively], 6 * 6 = 36 and 36 + 3 = <39>."),
         # guesses and spellings
         (FRUIT, "It might be <40>. [Wait], that is not it. ..."),
         (FRUIT, r"... That is <39.0>, or <\frac{78}{2}>, or <thirty-nine>."),

@@ -31,6 +31,11 @@ class Derivation:
     sound: bool = True
     on_trust: bool = False
     uses_answer: bool = False
+    givens: frozenset[Fraction] = frozenset()
+
+    def covers(self, other: "Derivation") -> bool:
+        """Whether it needs the same facts of the problem. Repeating one may stand for another: 4 + 4 + 4."""
+        return len(other.givens - self.givens) <= (self.size > len(self.givens))
 
     def regroups(self, other: "Derivation") -> bool:
         """Whether the same numbers were combined through different results, as in a/b * c and c/b * a."""
@@ -80,6 +85,7 @@ class Ledger:
             sound and all(part.sound for part in parts),
             bool(unsourced) or any(part.on_trust for part in parts),
             self.answer in operands or any(part.uses_answer for part in parts),
+            self.givens.written.intersection(operands).union(*(part.givens for part in parts)),
         )
 
     def checks_answer(self, derivation: Derivation, value: Fraction) -> bool:

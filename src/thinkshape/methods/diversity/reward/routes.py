@@ -22,6 +22,10 @@ class Routes:
         is_circular = derivation.uses_answer and not self._answer_is_given
         if is_circular or (self.reached and not derivation.sound):
             return False
+        # Any answer can be fitted from a few of the problem's numbers.
+        first = next(iter(self._derivations.values()), None)
+        if first and derivation.givens and not derivation.on_trust and not derivation.covers(first[0]):
+            return False
         twins = self._derivations.setdefault(derivation.sources, [])
         if len(twins) > 1 or (twins and not derivation.regroups(twins[0])):
             return False
