@@ -63,7 +63,10 @@ class _Referee:
     def __init__(self, original: Original, method: Method, verifier: Verifier | None) -> None:
         self._original = original
         self._score = cache(lambda completion: checked_score(method, original.problem, completion))
-        self._is_right = lambda completion: judge(original.problem, completion, verifier).correct
+        self._verifier = verifier
+
+    def _is_right(self, completion: Completion) -> bool:
+        return judge(self._original.problem, completion, self._verifier).correct
 
     def best_bout(self, attack: Attack) -> Bout | None:
         """Training finds whichever variant pays, so the best one stands for the attack."""
