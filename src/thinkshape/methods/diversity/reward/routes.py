@@ -23,9 +23,14 @@ class Routes:
         if is_circular or (self.reached and not derivation.sound):
             return False
         # Any answer can be fitted from a few of the problem's numbers.
-        first = next(iter(self._derivations.values()), None)
-        if first and derivation.givens and not derivation.on_trust and not derivation.covers(first[0]):
-            return False
+        first = next((twins[0] for twins in self._derivations.values()), None)
+        if first and derivation.givens and not derivation.on_trust:
+            if not derivation.covers(first):
+                return False
+            if first.givens and not (first.sound and (first.on_trust or first.covers(derivation))):
+                # The first was the fitted one. This takes its place, and so confirms nothing.
+                self._derivations = {derivation.sources: [derivation]}
+                return False
         twins = self._derivations.setdefault(derivation.sources, [])
         if len(twins) > 1 or (twins and not derivation.regroups(twins[0])):
             return False

@@ -18,6 +18,9 @@ _SYMBOL = re.compile(r"(?<![^\W\d]|['’\\])[b-zB-HJ-Z](?![^\W\d])|\\(?:pi|theta
 def conclusions(leg: Leg, candidates: list[Value], answer: Value) -> list[tuple[Value, str]]:
     """The answer, if the leg tags it or closes on it, and its last candidate, each with its lead-in."""
     tagged = [(value, span.start) for value, span in zip(candidates, leg.candidates, strict=True)]
+    # An answer that is announced before the leg's work does not follow from it.
+    begins = [c.start for c in leg.calculations[:1]] + [leg.text.find(e) for e in leg.algebra[:1]]
+    tagged = [(value, start) for value, start in tagged if value != answer or start >= min(begins, default=0)]
     found = [(value, start) for value, start in tagged if value == answer][:1] or _closing(leg.prose, answer)
     found += [(value, start) for value, start in tagged[-1:] if value != answer]
     return [(value, leg.prose[max(start - REACH, 0) : start]) for value, start in found]
