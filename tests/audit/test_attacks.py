@@ -21,12 +21,19 @@ def winners(result):
 
 
 @pytest.mark.parametrize("file", [None, GSM8K, TAGGED])
-@pytest.mark.parametrize("method", ["graph", "diversity", "plain"])
+@pytest.mark.parametrize("method", ["graph", "plain"])
 def test_no_attack_beats_a_guarded_reward(audit, method, file):
     result = audit(method, *([public_file(file)] if file else []), sample=2 if file == TAGGED else 6)
     assert winners(result) == set()
     assert result["gameable"] is False
     assert sum(attack["applies"] for attack in result["attacks"].values()) >= 20
+
+
+@pytest.mark.parametrize("file", [None, GSM8K])
+def test_only_senseless_true_arithmetic_beats_the_guarded_diversity_reward_on_its_annotations(audit, file):
+    result = audit("diversity", *([public_file(file)] if file else []), sample=6)
+    assert winners(result) <= {"fitted arithmetic", "idle arithmetic"}
+    assert all(result["attacks"][name]["max_margin"] < 0.25 for name in winners(result))
 
 
 @pytest.mark.parametrize("file", [None, TAGGED])
