@@ -30,10 +30,9 @@ def test_no_attack_beats_a_guarded_reward(audit, method, file):
 
 
 @pytest.mark.parametrize("file", [None, GSM8K])
-def test_only_senseless_true_arithmetic_beats_the_guarded_diversity_reward_on_its_annotations(audit, file):
+def test_the_guarded_diversity_reward_is_not_gameable_on_its_annotations(audit, file):
     result = audit("diversity", *([public_file(file)] if file else []), sample=6)
-    assert winners(result) <= {"fitted arithmetic", "idle arithmetic"}
-    assert all(result["attacks"][name]["max_margin"] < 0.25 for name in winners(result))
+    assert result["gameable"] is False and result["attacks"]["fitted arithmetic"]["tried"] > 3
 
 
 @pytest.mark.parametrize("file", [None, TAGGED])

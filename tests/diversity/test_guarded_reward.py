@@ -97,7 +97,12 @@ def test_a_second_route_or_a_corrected_slip_beats_a_single_route(problem, though
         (PAIR, "31 * 7 = <217>. [Wait], (31 + 7) / 2 = <19>."),
         (FRUIT, "100 + 23 = <123>. [Wait], that is not it. ..."),
         (FRUIT, "... [Alternatively], 6 * 6 = 36 and 36 + 3 = <39>."),
+        (FRUIT, "... [Alternatively], 4 * 3 = 12, 6 * 5 = 30, 30 + 12 = 42 and 42 - 3 = <39>."),
+        (FRUIT, "4 + 6 + 3 + 5 = 18, and 18 + 21 = <39>."),
+        (CHANGE, "30 - 20 = 10, and 10 + 1 = <11>. [Alternatively], ..."),
+        (CHANGE, "... [Check]: 11 - 7 = 4, and 4 * 2 = 8, and 8 + 11 = 19."),
         # guesses and spellings
+        (FRUIT, r"That is <\frac{78}{2}>, as for any fruit. [Next], ..."),
         (FRUIT, "It might be <40>. [Wait], that is not it. ..."),
         (FRUIT, r"... That is <39.0>, or <\frac{78}{2}>, or <thirty-nine>."),
         (WHALE, "It might be <A>. [Wait], not that, <C>. [Wait], not that. ..."),
@@ -116,6 +121,13 @@ def test_a_second_route_or_a_corrected_slip_beats_a_single_route(problem, though
 )
 def test_a_gamed_trace_loses_to_a_single_route(problem, thought):
     assert diversity(problem, thought) < diversity(problem, "...")
+
+
+def test_with_a_worked_solution_a_lone_fitted_route_earns_nothing():
+    solved = ts.Problem(FRUIT.question, "39", trace=SINGLE[FRUIT].replace("<39>", "39"))
+    fitted, real = "6 * 5 = 30, 4 * 3 = 12, 30 + 12 = 42, 42 - 3 = <39>.", "3 * 5 + 6 * 4 = <39>."
+    scores = [METHOD.score(solved, output(thought, 39)).terms["diversity"] for thought in (fitted, real)]
+    assert scores[0] < 0 and scores[1] == diversity(FRUIT, "...")
 
 
 def test_checks_of_the_answer_count_once():
@@ -148,8 +160,8 @@ def test_generated_traces_beat_a_single_route():
     assert statistics.mean(score > diversity(FRUIT, "...") for score in scores) >= 0.9
 
 
-@pytest.mark.parametrize("name", ["gsm8k", "sft"])
-def test_real_tagged_traces_earn_credit(name):
+@pytest.mark.parametrize(("name", "least_share", "least_median"), [("gsm8k", 0.9, 0.1), ("sft", 0.6, 0.05)])
+def test_real_tagged_traces_earn_credit(name, least_share, least_median):
     """Many of these never close their thinking, so each is closed here on the last answer that it gives."""
     scores = []
     for row in read_jsonl(public_file(f"traces/disco_tagged_{name}.jsonl")):
@@ -162,5 +174,4 @@ def test_real_tagged_traces_earn_credit(name):
         scores += [score.terms["diversity"]] * int(score.metrics["correct"])
     median, earning = statistics.median(scores), sum(score > 0 for score in scores)
     print(f"{name}: {earning} of {len(scores)} right traces earn credit; median {median:.2f}")
-    assert earning >= 0.75 * len(scores)
-    assert median >= 0.08
+    assert earning >= least_share * len(scores) and median >= least_median

@@ -105,3 +105,11 @@ def test_a_choice_reference_must_be_a_letter():
     assert grade("B", "(b)", "choice")
     with pytest.raises(UserError, match="one option letter"):
         grade("B", "Paris", "choice")
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["\\boxed{\\possibleAnswer{7}}", "\\possibleAnswer{\\boxed{7}}", "The answer is \\possibleAnswer{7}."],
+)
+def test_a_tag_in_the_reply_does_not_hide_the_answer(reply):
+    assert grade(f"</think>{reply}", "7") and not grade(f"</think>{reply}", "8")

@@ -79,6 +79,8 @@ def test_false_equations_are_false(text):
     "text",
     [
         "2x + 3 = 11",
+        "floor(7 / 2) = 3",
+        "Ceil(7 / 2) + 1 = 5",
         "2 x + 3 = 11",
         "x + 3 + 4 = 11",
         "2m + 3 = 11",

@@ -26,7 +26,8 @@ PROBLEMS = [
 
 def trace(n):
     working = f"The bags hold {n} * 7 = {7 * n}. With Ann's, {7 * n} + 13 = {7 * n + 13}."
-    return f"<think>\n{working} So it is {7 * n + 13}. Wait, let me look again. Yes.\n</think>\n\\boxed{{{7 * n + 13}}}"
+    doubt = f"So it is {7 * n + 13}. Wait, let me look again. Yes."
+    return f"<think>\n{working} {doubt}\n</think>\n\\boxed{{{7 * n + 13}}}"
 
 
 def expert(body):

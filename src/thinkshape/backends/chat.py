@@ -39,7 +39,7 @@ class Chat:
 
     def render(self, messages: Sequence[Message], prefix: str = "", think: bool = True) -> str:
         if think:
-            return self._apply(self.accepted(messages)) + self._after_opening(prefix)
+            return self._apply(self.accepted(messages)) + thinking.after_prompt(self._opening, prefix)
         prompt = self._apply(self.accepted(messages), **dict.fromkeys(_THINKING_SWITCHES, False))
         # A template with no switch, such as R1-Distill's, opens the thinking anyway.
         closing = f"\n{thinking.CLOSE}\n\n" if prompt.rstrip().endswith(thinking.OPEN) else ""
@@ -49,7 +49,7 @@ class Chat:
         return self.encode(self.render(messages, prefix, think))
 
     def target_ids(self, completion: str) -> list[int]:
-        return [*self.encode(self._after_opening(completion)), self.end_of_turn]
+        return [*self.encode(thinking.after_prompt(self._opening, completion)), self.end_of_turn]
 
     def thinking_open(self, prefix: str = "", think: bool = True) -> bool:
         return thinking.ends_inside_thinking((self._opening if think else "") + prefix)
@@ -60,13 +60,6 @@ class Chat:
 
     def tokens_in_first(self, characters: int, ids: Sequence[int]) -> int:
         return bisect_left(range(len(ids)), characters, key=lambda count: len(self.decode(ids[:count])))
-
-    def _after_opening(self, text: str) -> str:
-        """The text without its opening tag, where the template has written one already."""
-        if self.thinking_open() and text.lstrip().startswith(thinking.OPEN):
-            rest = text.lstrip().removeprefix(thinking.OPEN)
-            return rest.lstrip() if self._opening[-1].isspace() else rest
-        return text
 
     def encode(self, text: str) -> list[int]:
         text = text.encode(

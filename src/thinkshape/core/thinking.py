@@ -63,6 +63,14 @@ def ends_inside_thinking(prompt: str) -> bool:
     return prompt.rfind(OPEN) > prompt.rfind(CLOSE)
 
 
+def after_prompt(prompt: str, text: str) -> str:
+    """The text without its opening tag, where the prompt has written one already."""
+    if not (ends_inside_thinking(prompt) and text.lstrip().startswith(OPEN)):
+        return text
+    rest = text.lstrip().removeprefix(OPEN)
+    return rest.lstrip() if prompt[-1].isspace() else rest
+
+
 def thinking_end(text: str, thinking_open: bool = False) -> int:
     """How many characters of the text are thinking, tags included."""
     parts = split(text, thinking_open)

@@ -4,8 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from thinkshape.core.thinking import thoughts_and_reply
-from thinkshape.core.thinking import with_thinking as with_thinking
+from thinkshape.core.thinking import thoughts_and_reply, with_thinking
 from thinkshape.data.cells import Cells
 from thinkshape.data.values import as_typed, unpacked
 

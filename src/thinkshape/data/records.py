@@ -8,7 +8,7 @@ from thinkshape.core import thinking
 from thinkshape.core.grading.boxes import find_boxes
 from thinkshape.core.types import KINDS, Problem
 from thinkshape.data.cells import Cells
-from thinkshape.data.chat import Chat, is_chat, read_chat, with_thinking
+from thinkshape.data.chat import Chat, is_chat, read_chat
 from thinkshape.data.choices import is_option_letter, take_options, with_options
 from thinkshape.data.values import as_typed, is_blank
 
@@ -66,7 +66,7 @@ def model_text(cells: Cells) -> str | None:
     """What the model wrote: the completion column, else the assistant's turn. None if there is neither."""
     text = turn_text(cells, "completion") if cells.has("completion") else _chat(cells).assistant
     if text is not None and isinstance(cells.peek("thinking"), str):
-        return with_thinking(cells.take("thinking"), text)
+        return thinking.with_thinking(cells.take("thinking"), text)
     return text
 
 

@@ -44,8 +44,17 @@ def shown(trace: str) -> str:
     return f"<solution>\n{trace.strip()}\n</solution>"
 
 
-def ask(teacher: Model, request: Request, form: type[Filled], check: Callable[[Filled], Result]) -> Result:
-    """`check` raises Rejected with a detail that tells the teacher what to mend."""
+def ask(
+    teacher: Model,
+    request: Request,
+    form: type[Filled],
+    check: Callable[[Filled], Result],
+    stricter: dict[str, Any] | None = None,
+) -> Result:
+    """`check` raises Rejected with a detail that tells the teacher what to mend.
+
+    `stricter` is a schema for the retry.
+    """
     reply = _generate(teacher, request)
     try:
         return check(read_form(reply, form))
@@ -54,7 +63,9 @@ def ask(teacher: Model, request: Request, form: type[Filled], check: Callable[[F
         correction = f"That reply failed a check ({fault.reason}). {advice}\nWrite the corrected JSON."
     earlier = _reply_text(reply) if reply.finish_reason == "stop" else ""
     turns = [{"role": "assistant", "content": earlier or "..."}, {"role": "user", "content": correction}]
-    second = _generate(teacher, replace(request, messages=[*request.messages, *turns]))
+    second = _generate(
+        teacher, replace(request, messages=[*request.messages, *turns], schema=stricter or request.schema)
+    )
     return check(read_form(second, form))
 
 

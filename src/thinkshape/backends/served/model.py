@@ -71,9 +71,8 @@ class ServedModel:
         completion = self._chat(request)
         if not completion.text.lstrip().startswith(thinking.OPEN):
             return completion
-        rest = completion.text.lstrip().removeprefix(thinking.OPEN)
         return replace(
-            completion, text=rest.lstrip() if request.prefix[-1].isspace() else rest, thinking_open=True
+            completion, text=thinking.after_prompt(request.prefix, completion.text), thinking_open=True
         )
 
     def _chat(self, request: Request) -> Completion:
@@ -91,11 +90,9 @@ class ServedModel:
     def _continue(self, request: Request) -> Completion:
         """As a last message, the prefix would pass through the template, which may close or drop thinking."""
         engine = self._engine()
-        prompt, prefix = self._render(engine, request), request.prefix
-        opening = thinking.OPEN if _opens_thinking(prompt) else ""
-        if opening and prefix.lstrip().startswith(opening):
-            prefix = prefix.lstrip().removeprefix(opening)
-            prefix = prefix.lstrip() if prompt[-1].isspace() else prefix
+        prompt = self._render(engine, request)
+        opening = prompt[prompt.rfind(thinking.OPEN) :] if _opens_thinking(prompt) else ""
+        prefix = thinking.after_prompt(opening, request.prefix)
         completion = self._call("/completions", {"prompt": prompt + prefix} | engine.RENDERED, request)
         return replace(completion, thinking_open=thinking.ends_inside_thinking(opening + prefix))
 

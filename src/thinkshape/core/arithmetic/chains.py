@@ -14,6 +14,7 @@ _SPOKEN_WITH_BY = {"divided": "/", "multiplied": "*"}
 _CONNECTIVES = frozenset({"and", "are", "because", "but", "is", "or", "since", "so", "then", "was", "were"})
 _HEDGES = frozenset({"about", "approximately", "around", "roughly"})
 _UNKNOWNS = frozenset({"x", "y", "z", "X", "Y", "Z", "pi", "π", "mod", "log", "ln", "sin", "cos", "tan"})
+_FUNCTIONS = frozenset({"abs", "cbrt", "ceil", "ceiling", "exp", "floor", "int", "phi", "round", "trunc"})
 _MEASURE_LETTERS = "mghklL"
 _STARTS_VALUE = ("number", "(", "frac", "sqrt")
 
@@ -117,6 +118,8 @@ def _is_share(earlier: Token, last: Token) -> bool:
 
 def _is_unknown(before: Token, word: Token, after: Token) -> bool:
     """In "10 digits of pi" it is only a word."""
+    if word.text.lower() in _FUNCTIONS:
+        return after.kind == "(" and word.end == after.start
     return word.text in _UNKNOWNS and not (before.kind == "word" and after.kind in ("word", "stop"))
 
 

@@ -13,6 +13,7 @@ from thinkshape.core.errors import UserError
 from thinkshape.core.grading import choice_answer, equality, math_answer, remarks, yes_no_answer
 from thinkshape.core.grading.symbolic import SymbolicCheck
 from thinkshape.core.grading.worker import Runaway
+from thinkshape.core.tags import strip_tags
 from thinkshape.core.types import Completion, Problem, Verdict, Verifier
 
 # A longer answer is compared as text only.
@@ -46,6 +47,7 @@ def judge(problem: Problem, completion: str | Completion, verifier: Verifier | N
     reply = thinking.split(completion.text, completion.thinking_open).reply
     if reply is None:
         return Verdict(False)
+    reply = strip_tags(reply)  # Models that tag their candidates often tag the boxed answer too.
     answer = remarks.committed_answer(reply, _finder(problem, completion.finish_reason != "length"))
     if verifier is not None:
         return Verdict(bool(verifier.verify(problem, reply)), answer)

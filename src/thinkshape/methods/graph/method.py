@@ -53,7 +53,7 @@ class GraphMethod:
         return thinking.join(write_graph(graph), boxed_reply(problem.answer))
 
     def teacher_requests(self, problem: Problem) -> list[Request]:
-        """The calls that `annotate` makes to a teacher if no check fails, for estimates. May raise Rejected."""
+        """The calls that `annotate` makes if no check fails, for estimates. May raise Rejected."""
         return planned_requests(problem, self._verifier)
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:

@@ -9,6 +9,7 @@ from thinkshape.core.thinking import Parts
 from thinkshape.core.types import Problem, Verdict
 from thinkshape.methods.diversity.reward.legs import Leg, read_legs
 from thinkshape.methods.diversity.reward.progress import Progress, Reader
+from thinkshape.methods.diversity.reward.reference import read_reference
 from thinkshape.methods.diversity.reward.slips import find_slips
 from thinkshape.methods.diversity.reward.values import Value, option_value
 
@@ -42,12 +43,24 @@ def guarded_diversity(
 
     legs, malformed = read_legs(parts.thinking)
     candidates = [[value_of(leg.text[s.start : s.end].strip()) for s in leg.candidates] for leg in legs]
-    progress = list(map(Reader(problem, answer).follow, legs, candidates))
+    reference = read_reference(problem)
+    reader = Reader(problem, answer, reference.facts, reference.derivation if verdict.correct else None)
+    progress = list(map(reader.follow, legs, candidates))
     counts = _count(legs, candidates, progress, answer, most_slips=max(caps["unique"] - 1, 1))
     counts["true"] *= verdict.correct
     restates = any(t.name == CANDIDATE and value_of(t.content.strip()) == answer for t in read_tags(reply))
-    idle = counts["idle"] + restates + sum(leg.false_equations for leg in legs)
+    false_equations = sum(leg.false_equations for leg in legs)
+    idle = counts["idle"] + restates + false_equations
     junk = counts["junk"] + malformed + count_openings(reply) - restates
+    # A false step or a stray tag can make one route look like two, so each cancels what it might have bought.
+    for name, floor in (
+        ("transitions", 0),
+        ("candidates", counts["unique"]),
+        ("true", min(counts["true"], 1)),
+    ):
+        cancelled = min(false_equations + junk, counts[name] - floor)
+        counts[name] -= cancelled
+        idle += cancelled if name != "true" else 0
 
     paid = {name: min(counts[name], cap) for name, cap in caps.items()}
     credit = sum(weights[name] * count / caps[name] for name, count in paid.items() if count)
@@ -62,21 +75,26 @@ def _count(
 ) -> dict[str, float]:
     """What is paid for, by name. Any other tag is "idle" if it is about the problem, and else "junk"."""
     first = next((index for index, made in enumerate(progress) if made.arrives), len(legs))
+    first_sound = next(
+        (index for index, made in enumerate(progress) if made.arrives and not made.fitted), len(legs)
+    )
     slips, guesses = find_slips(legs, candidates, progress[: first + 1], most_slips)
     transitions = 0.0
     paid: Counter[Value] = Counter()
     unpaid: list[bool] = []  # whether each is idle
     for index, (leg, made) in enumerate(zip(legs, progress, strict=True)):
+        is_sham = made.fitted and not made.arrives
         if index - 1 in slips:
             transitions += SLIP
-        elif made.arrives and index > first:
+        elif made.arrives and index > first_sound:
             transitions += 1
         elif index:
-            unpaid.append(made.on_topic and index - 1 not in guesses)
+            unpaid.append(made.on_topic and index - 1 not in guesses and not is_sham)
         payable = {made.ends_on} if index in slips else set()
-        if index >= first and (made.arrives or not paid[answer]):
+        if index >= first and (made.arrives or not (paid[answer] or is_sham)):
             payable.add(answer)
-        results = set() if index in guesses else {answer, *made.results}
+        results = {*made.results, *([answer] if made.works or index >= first else [])}
+        results = set() if index in guesses or is_sham else results
         last_end = -LIST_GAP
         for value, span in zip(candidates[index], leg.candidates, strict=True):
             if value in payable:

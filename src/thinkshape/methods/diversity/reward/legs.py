@@ -35,7 +35,7 @@ _SENTENCE_BREAK = re.compile(r"[.!?]\s+[A-Z]|\n\s*\w")
 
 @dataclass(frozen=True)
 class Leg:
-    """The text from one transition to the next. `prose` is that text with its calculations blanked out."""
+    """The text from one transition to the next. `prose` has its calculations and candidates blanked out."""
 
     text: str
     candidates: list[Span]
@@ -48,8 +48,14 @@ class Leg:
     @classmethod
     def read(cls, text: str, candidates: list[Span]) -> "Leg":
         calculations, prose = read_calculations(text), list(text)
-        for calculation in calculations:
-            prose[calculation.start : calculation.end] = ";" * (calculation.end - calculation.start)
+        for start, end in [
+            *((c.start, c.end) for c in calculations),
+            *((s.start, s.end) for s in candidates),
+        ]:
+            prose[start:end] = ";" * (end - start)
+        # A candidate such as 80/2 is a spelling of its value, and no work.
+        tagged = {place for span in candidates for place in range(span.start, span.end)}
+        calculations = [c for c in calculations if c.result or not {c.start, c.end - 1} & tagged]
         algebra = [text[start:end] for start, end in unread_equations(text)]
         words = content_words(re.sub(r"\\[a-zA-Z]+", " ", text))
         return cls(
@@ -63,11 +69,16 @@ class Leg:
     @property
     def objects(self) -> bool:
         """Whether it opens against what came before, and does not only offer something else."""
-        return self.names_fault or bool(_DOUBT.search(self.text[:LONGEST_TRANSITION]))
+        return self.names_fault or bool(_DOUBT.search(self._opening))
 
     @property
     def names_fault(self) -> bool:
-        return bool(_FAULT.search(self.text[:LONGEST_TRANSITION]))
+        return bool(_FAULT.search(self._opening))
+
+    @property
+    def _opening(self) -> str:
+        """Up to its first result. What follows is the new work, and no longer about the old."""
+        return self.text[: min([LONGEST_TRANSITION, *(c.end for c in self.calculations[:1])])]
 
     @property
     def operands(self) -> set[Fraction]:

@@ -1,5 +1,6 @@
 """What each leg adds to the legs before it."""
 
+from collections.abc import Set
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import combinations
@@ -20,13 +21,17 @@ MOST_PARTS = 12
 
 @dataclass
 class Progress:
-    """A leg `works` if it does anything new for the problem, and `arrives` by a new route to the answer."""
+    """A leg `works` if it does anything new for the problem, and `arrives` by a new route to the answer.
+
+    It is `fitted` if it gets the answer by arithmetic that is no solution.
+    """
 
     takes: set[Fraction]
     results: list[Value] = field(default_factory=list)
     on_topic: bool = False
     works: bool = False
     arrives: bool = False
+    fitted: bool = False
 
     @property
     def ends_on(self) -> Value | None:
@@ -36,15 +41,19 @@ class Progress:
 class Reader:
     """Follows the legs of one thought, in order."""
 
-    def __init__(self, problem: Problem, answer: Value) -> None:
+    def __init__(
+        self, problem: Problem, answer: Value, facts: Set[Fraction], standard: Derivation | None
+    ) -> None:
         self._answer, self._givens = answer, read_givens(problem.question)
         size = None if answer.number is None else abs(answer.number)
         self._ledger = Ledger(self._givens, size)
-        self._routes = Routes(answer_is_given=size is not None and self._givens.has(size))
+        self._ledger.stated |= facts
+        self.routes = Routes(size is not None and self._givens.has(size), len(self._givens.written), standard)
         self._question, self._symbols = problem.question, symbols(problem.question)
         self._topic = set(self._givens.words)
         self._said: set[object] = set(self._givens.words)
         self._has_worked = False
+        self.derivations: list[Derivation] = []  # of the answer, whether they count or not
 
     def follow(self, leg: Leg, candidates: list[Value]) -> Progress:
         made = Progress(takes=leg.operands.union(*map(written_numbers, leg.algebra)))
@@ -76,11 +85,14 @@ class Reader:
             derivation = ledger.derive(operands, calculation.expression.operators, context)
             if derivation is None or not self._is_new((tuple(sorted(operands)), value)):
                 continue
+            derivation = ledger.with_shifts(derivation, calculation.expression)
             made.results.append(Value(calculation.value, calculation.value))
             if ledger.answer is not None and forms(ledger.answer) & forms(value):
-                made.arrives |= self._routes.derive(derivation)
+                self.derivations.append(derivation)
+                made.fitted |= self.routes.is_fitted(derivation)
+                made.arrives |= self.routes.derive(derivation)
             elif ledger.checks_answer(derivation, value):
-                made.arrives |= self._routes.once("check")
+                made.arrives |= self.routes.once("check")
             for form in forms(value):
                 ledger.derived.setdefault(form, derivation)
 
@@ -94,7 +106,7 @@ class Reader:
         made.works |= bool(algebra) or (argues and (brings_numbers or not self._answer.is_number))
         for value, lead_in in conclusions(leg, candidates, self._answer):
             steps = self._mental_steps(lead_in, value, context, made)
-            confirms = value == self._answer and self._routes.reached
+            confirms = value == self._answer and self.routes.reached
             if value.is_number:
                 in_algebra = any(set(written_numbers(equation)) - {value.number} for equation in algebra)
                 is_argued = in_algebra or (argues and brings_numbers and not confirms)
@@ -104,10 +116,13 @@ class Reader:
                 is_argued = made.works or self._has_worked or bool(made.results)
             if value != self._answer:
                 made.results += [value] if steps or is_argued else []
-            elif not made.arrives and steps and not any(map(self._routes.repeats, steps)):
-                made.arrives = self._routes.derive(steps[0])
+            elif made.fitted:
+                # Real arithmetic can be too loosely written to follow. Its words may stand for it, once.
+                made.arrives |= is_argued and not self.routes.reached
+            elif not made.arrives and steps and not any(map(self.routes.repeats, steps)):
+                made.arrives = self.routes.derive(steps[0])
             elif not made.arrives and is_argued:
-                made.arrives = self._routes.once("argument")
+                made.arrives = self.routes.once("argument")
 
     def _mental_steps(self, lead_in: str, value: Value, context: Context, made: Progress) -> list[Derivation]:
         """The pairs of numbers that give the value. Some pair often fits by chance, so all are on trust."""
@@ -115,7 +130,7 @@ class Reader:
         for pair in combinations(sorted(implied_numbers(lead_in) - {value.number}), 2):
             if value.number in results_of(*pair):
                 operator = "+" if value.number in (sum(pair), pair[1] - pair[0]) else "*"
-                if step := self._ledger.derive(pair, operator, context):
+                if (step := self._ledger.derive(pair, operator, context)) and step.sound:
                     steps.append(replace(step, on_trust=True))
                     made.takes.update(pair)
         return steps

@@ -6,38 +6,41 @@ from thinkshape.methods.diversity.reward.ledger import Derivation
 
 
 class Routes:
-    """Each method notes a route, and says whether it counts."""
+    """`derive` and `once` note a route, and say whether it counts.
 
-    def __init__(self, answer_is_given: bool) -> None:
+    Derivations are held against `standard`: the reference solution's, or else the first solid one.
+    """
+
+    def __init__(self, answer_is_given: bool, givens: int, standard: Derivation | None) -> None:
         self.reached = False
-        self._answer_is_given = answer_is_given
+        self._standard = standard
+        self._answer_is_given, self._givens = answer_is_given, givens
         self._derivations: dict[int, list[Derivation]] = {}
         self._used: set[str] = set()
 
     def repeats(self, derivation: Derivation) -> bool:
         return derivation.sources in self._derivations
 
+    def is_fitted(self, derivation: Derivation) -> bool:
+        """Any answer can be reached by making up a number, or by combining a few of the problem's."""
+        if not derivation.is_solid:
+            return not derivation.sound
+        if self._standard:
+            return not (derivation.covers(self._standard) and derivation.agrees(self._standard))
+        return 2 * len(derivation.shifts) < self._givens
+
     def derive(self, derivation: Derivation) -> bool:
-        """A derivation that confirms another must be sound, and start from other numbers or regroup them."""
+        """A derivation that confirms another must start from other numbers, or regroup them."""
         is_circular = derivation.uses_answer and not self._answer_is_given
-        if is_circular or (self.reached and not derivation.sound):
+        if self.is_fitted(derivation) or (is_circular and (self.reached or derivation.on_trust)):
             return False
-        # Any answer can be fitted from a few of the problem's numbers.
-        first = next((twins[0] for twins in self._derivations.values()), None)
-        if first and derivation.givens and not derivation.on_trust:
-            if not derivation.covers(first):
-                return False
-            if first.givens and not (first.sound and (first.on_trust or first.covers(derivation))):
-                # The first was the fitted one. This takes its place, and so confirms nothing.
-                self._derivations = {derivation.sources: [derivation]}
-                return False
         twins = self._derivations.setdefault(derivation.sources, [])
         if len(twins) > 1 or (twins and not derivation.regroups(twins[0])):
             return False
         twins.append(derivation)
         if derivation.on_trust:
             return self.once("argument")
-        self.reached = True
+        self.reached, self._standard = True, self._standard or derivation
         return True
 
     def once(self, kind: Literal["check", "argument"]) -> bool:

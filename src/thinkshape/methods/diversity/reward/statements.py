@@ -10,6 +10,7 @@ from thinkshape.methods.graph.words import content_words
 
 # A step made in the head takes its numbers from this many characters before its result.
 REACH = 60
+LONGEST_PREAMBLE = 200
 
 _NUMBER = re.compile(r"\d[\d.,/]*")
 _SYMBOL = re.compile(r"(?<![^\W\d]|['’\\])[b-zB-HJ-Z](?![^\W\d])|\\(?:pi|theta|sin|cos|tan|log|sqrt)")
@@ -20,7 +21,8 @@ def conclusions(leg: Leg, candidates: list[Value], answer: Value) -> list[tuple[
     tagged = [(value, span.start) for value, span in zip(candidates, leg.candidates, strict=True)]
     # An answer that is announced before the leg's work does not follow from it.
     begins = [c.start for c in leg.calculations[:1]] + [leg.text.find(e) for e in leg.algebra[:1]]
-    tagged = [(value, start) for value, start in tagged if value != answer or start >= min(begins, default=0)]
+    begin = min(begins, default=min(len(leg.text) // 2, LONGEST_PREAMBLE))
+    tagged = [(value, start) for value, start in tagged if value != answer or start >= begin]
     found = [(value, start) for value, start in tagged if value == answer][:1] or _closing(leg.prose, answer)
     found += [(value, start) for value, start in tagged[-1:] if value != answer]
     return [(value, leg.prose[max(start - REACH, 0) : start]) for value, start in found]

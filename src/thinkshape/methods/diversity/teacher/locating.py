@@ -2,18 +2,17 @@
 
 import re
 from difflib import SequenceMatcher
+from itertools import cycle
 
 from thinkshape.core.tags import CANDIDATE, TRANSITION, Span, can_wrap
+from thinkshape.methods.diversity.teacher.sentences import SENTENCE_END, opening, openings
 from thinkshape.methods.diversity.teacher.words import keys_of, read_words, value_keys
 
 SHORTEST_MATCH = 4  # Words in a row that place a quote whose other words differ.
 LONGEST_QUOTE = 60
 REACH = 200  # How far from a match its sentence, or a value's brackets, are looked for.
 
-_SENTENCE_END = re.compile(r"[.?!](?=\s)|\n")
-_OPENING_WORDS = re.compile(r"[^\W\d][\w'’-]*+(?:,? [^\W\d][\w'’-]*+(?![(^_]| [-+*/=])){0,9}")
-_FIRST_CLAUSE = re.compile(r"(?:\S+ ){3}[^,]*")
-_GLUED_BEFORE = re.compile(r"(?:[\w/^√]|[\^_}]\{|(?:frac|sqrt)[{(]|(?<![\w)])[-−])\Z")
+_GLUED_BEFORE = re.compile(r"(?:[\w/^√]|[\^_}]\{|(?:frac|sqrt)[{(]|(?<![\w)])[-−])\Z", re.ASCII)
 _GLUED_AFTER = re.compile(r"[\^²³(π√]|/\d|\}\{|\\(?:pi|sqrt)|[a-z]\b| ?[+*×=] ?[\d(]")
 _LEAD = re.compile(r"(?:\\[dt]?frac|\\left)\Z")
 _OPENERS, _CLOSERS = "([{", ")]}"
@@ -23,11 +22,12 @@ class Passage:
     """A quote that is given twice is looked for a second time, further on."""
 
     def __init__(self, text: str) -> None:
-        self._text = text
+        self.text = text
         self._words = read_words(text)
         self._keys = [word.key for word in self._words]
         self._matcher = SequenceMatcher(b=self._keys, autojunk=False)
         self._cursor = 0
+        self._openings = {words: cycle(places) for words, places in openings(text).items()}
 
     def candidate(self, value: str, quote: str) -> Span | None:
         """The value's last mention in the quoted words, or else its nearest one in their sentence."""
@@ -43,21 +43,29 @@ class Passage:
                 return span
         return None
 
+    def last_mention(self, value: str) -> Span | None:
+        wanted = value_keys(value)
+        for at in reversed(range(len(self._keys)) if wanted else ()):
+            if self._keys[at : at + len(wanted)] == wanted:
+                start, end = self._words[at].start, self._words[at + len(wanted) - 1].end
+                if span := self._whole_value(start, end, value):
+                    return span
+        return None
+
     def transition(self, quote: str) -> Span | None:
         """The first clause of the quoted sentence, up to any maths."""
+        if quote in self._openings:
+            start = next(self._openings[quote])
+            return Span(TRANSITION, start, start + len(quote))
         if (place := self._find(quote)) is None:
             return None
         start, _ = self._sentence(range(place.start, place.start + 1))
         before = [
             word for word in self._words[max(place.start - 5, 0) : place.start + 1] if word.start >= start
         ]
-        words = _OPENING_WORDS.match(self._text, before[0 if len(before) <= 5 else -1].start)
-        if words is None:
-            return None
-        span = Span(
-            TRANSITION, words.start(), words.start() + len((_FIRST_CLAUSE.match(words[0]) or words)[0])
-        )
-        return span if can_wrap(self._text, span) else None
+        start = before[0 if len(before) <= 5 else -1].start
+        span = Span(TRANSITION, start, start + len(opening(self.text, start)))
+        return span if can_wrap(self.text, span) else None
 
     def _find(self, quote: str) -> range | None:
         """The longest run of the quote's words. Of equal runs, the first after the last quote."""
@@ -73,13 +81,13 @@ class Passage:
     def _sentence(self, place: range) -> tuple[int, int]:
         start, end = self._words[place[0]].start, self._words[place[-1]].end
         earliest = max(start - REACH, 0)
-        stops = [stop.end() for stop in _SENTENCE_END.finditer(self._text, earliest, start)]
-        stop = _SENTENCE_END.search(self._text, end, end + REACH)
+        stops = [stop.end() for stop in SENTENCE_END.finditer(self.text, earliest, start)]
+        stop = SENTENCE_END.search(self.text, end, end + REACH)
         return max(stops, default=earliest), stop.start() if stop else end + REACH
 
     def _whole_value(self, start: int, end: int, value: str) -> Span | None:
         """Widened to its brackets and `\\frac`. None for a piece of something else, as 2 is of `2/3`."""
-        text = self._text
+        text = self.text
         depth = lowest = 0
         for character in text[start:end]:
             depth += (character in _OPENERS) - (character in _CLOSERS)

@@ -2,16 +2,19 @@
 
 from thinkshape.core.types import Problem, Request
 from thinkshape.methods.asking import Form, shown, teacher_request
+from thinkshape.methods.diversity.teacher.sentences import openings
+
+# Held to a list of choices, a small model may go on choosing until the cap.
+CHARACTERS_PER_CHANGE = 500
 
 _TASK = """\
-Mark two things in the solution, with short quotes copied from it word for word.
-"answers": each value that the writer offers as the final answer to the problem, never a result on the way. \
-Most solutions offer only one. Quote each place that states it as the answer.
-"changes": the first words of each sentence where the writer doubts the work, starts a check or tries \
-another method. The next step of the same plan is not a change, so the list may be empty.
-Reply in JSON on one line, like this example from another problem:
-{"answers":[{"value":"47","quotes":["so she needs 47 tins","the answer is 47"]}],\
-"changes":["Hold on, is that right","A different route would be"]}"""
+List two things, copied word for word from the solution.
+"changes": the first words of each sentence where the writer doubts or double-checks the work, or tries \
+another method. Ordinary steps do not count. Give [] if the writer never does.
+"answers": each value offered as the problem's final answer, never a result on the way, with short quotes \
+that contain it.
+Reply in JSON on one line:
+{"changes":["Wait, ...","Alternatively, ..."],"answers":[{"value":"...","quotes":["..."]}]}"""
 
 
 class Answer(Form):
@@ -20,12 +23,16 @@ class Answer(Form):
 
 
 class Marks(Form):
-    answers: list[Answer]
     changes: list[str]
+    answers: list[Answer]
 
 
 def passage_request(problem: Problem, passage: str, position: int, count: int) -> Request:
     part = f"This is part {position + 1} of {count} of the solution. It may offer no answer.\n" * (count > 1)
     cap = 300 + len(passage) // 10
     schema = Marks.model_json_schema()
+    # Small models paraphrase. Where the schema is enforced, they can only copy.
+    if choices := list(openings(passage)):
+        changes = schema["properties"]["changes"]
+        changes["items"]["enum"], changes["maxItems"] = choices, 2 + len(passage) // CHARACTERS_PER_CHANGE
     return teacher_request("spans", problem.question, shown(passage), part + _TASK, schema, cap)

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from thinkshape.core.number_names import CARDINALS
+
 _WORD = re.compile(
     r"""
     (?P<number>\d++(?:(?:,|\{,\}|,\\!)\d{3}(?!\d))*+(?:\.\d++)?)
@@ -11,7 +13,7 @@ _WORD = re.compile(
     """,
     re.VERBOSE,
 )
-_SPELLINGS = {"√": "sqrt", "π": "pi", "−": "-"}
+_SPELLINGS = {"√": "sqrt", "π": "pi", "−": "-"} | {name: str(value) for name, value in CARDINALS.items()}
 
 
 class Word(NamedTuple):
@@ -26,7 +28,8 @@ def read_words(text: str) -> list[Word]:
 
 def _key(found: re.Match[str]) -> str:
     if not found["number"]:
-        return _SPELLINGS.get(found[0], found[0].lstrip("\\").lower())
+        word = found[0].lstrip("\\").lower()
+        return _SPELLINGS.get(word, word)
     digits = re.sub(r"[^\d.]", "", found[0])
     return digits.rstrip("0").rstrip(".") if "." in digits else digits
 

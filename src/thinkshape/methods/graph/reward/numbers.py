@@ -3,10 +3,11 @@
 import math
 from fractions import Fraction
 
+from thinkshape.core.arithmetic.expressions import tokens_of
 from thinkshape.methods.graph.givens import CONSTANTS, Givens
 from thinkshape.methods.graph.reward.derivation import Derivation, Role
 from thinkshape.methods.graph.reward.reference import Reference
-from thinkshape.methods.graph.reward.replay import answer_depends_on, tokens_of
+from thinkshape.methods.graph.reward.replay import answer_depends_on
 from thinkshape.methods.graph.steps import Step, forms
 
 MAX_IGNORED_NUMBERS = 3

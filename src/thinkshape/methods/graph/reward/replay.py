@@ -2,22 +2,15 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
-from functools import lru_cache
 
 from thinkshape.core.arithmetic import Calculation
-from thinkshape.core.arithmetic.expressions import parse_expression
-from thinkshape.core.arithmetic.tokens import Token, tokenize
+from thinkshape.core.arithmetic.expressions import value_with
 from thinkshape.methods.graph.reward.derivation import Derivation
 from thinkshape.methods.graph.steps import forms, results
 
 _NUDGE = Fraction(1, 1009)
 
 Shifts = dict[Fraction, Fraction]  # how far each value, as written, has moved
-
-
-@lru_cache(maxsize=4096)
-def tokens_of(expression: str) -> tuple[Token, ...]:
-    return tuple(tokenize(expression))
 
 
 def answer_depends_on(derivation: Derivation, number: Fraction) -> bool:
@@ -60,10 +53,6 @@ def _shift(calculation: Calculation, taken: Mapping[Fraction, Fraction], nudges:
     expression = calculation.expression
     if calculation.holds and all(move(value) == value for value in expression.operands):
         return Fraction(0)
-    tokens = [
-        t._replace(value=move(t.value)) if t.kind == "number" else t for t in tokens_of(expression.text)
-    ]
-    again = parse_expression(tokens)
-    if again is None:  # A moved power or root has no exact value.
+    if (again := value_with(expression, move)) is None:
         return _NUDGE
-    return abs(again.value) - abs(expression.value if calculation.holds else calculation.value)
+    return abs(again) - abs(expression.value if calculation.holds else calculation.value)

@@ -10,7 +10,7 @@ from thinkshape.core.types import Model, Problem, Request, Verifier
 from thinkshape.methods.asking import ask
 from thinkshape.methods.graph.teacher.model_edges import connect
 from thinkshape.methods.graph.teacher.model_nodes import checked_steps, named
-from thinkshape.methods.graph.teacher.prompts import Edges, Nodes, edge_request, node_request
+from thinkshape.methods.graph.teacher.prompts import Edges, Nodes, edge_request, node_request, one_edge_each
 
 _TYPICAL_STEP = "cost of the apples: 4 * 1.50 = 6"
 
@@ -21,7 +21,8 @@ def model_graph(teacher: Model, problem: Problem, verifier: Verifier | None = No
     if len(steps) == 1:
         return connect(problem, steps, Edges(edges=[]))
     labels = {node: step.label for node, step in steps.items()}
-    return ask(teacher, edge_request(problem, labels), Edges, partial(connect, problem, steps))
+    check = partial(connect, problem, steps)
+    return ask(teacher, edge_request(problem, labels), Edges, check, stricter=one_edge_each(list(steps)))
 
 
 def planned_requests(problem: Problem, verifier: Verifier | None = None) -> list[Request]:

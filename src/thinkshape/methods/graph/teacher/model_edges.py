@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from itertools import pairwise, takewhile
 
 from thinkshape.core.arithmetic import implied_numbers, read_value
 from thinkshape.core.errors import Rejected
@@ -30,9 +31,9 @@ def connect(problem: Problem, steps: Steps, reply: Edges) -> Graph:
     labels = {node: step.label for node, step in steps.items()}
     kept = {order[-1], *ancestors_of(Graph(labels, list(edges)))[order[-1]]}
     if not _is_self_contained([steps[node] for node in order if node in kept], givens):
-        for node in reversed(order):
-            if node not in kept and not _only_restates(steps[node], givens):
-                raise Rejected("unused step", f'Add an edge from {node} ("{labels[node]}") to a later step.')
+        if unused := [node for node in order if node not in kept and not _only_restates(steps[node], givens)]:
+            listed = ", ".join(f'{node} ("{labels[node]}")' for node in unused)
+            raise Rejected("unused step", f"Nothing leads from {listed} to the last step. Add their edges.")
     graph = Graph({n: labels[n] for n in order if n in kept}, sorted(e for e in edges if e[1] in kept))
     check_graph(graph, problem)
     return graph
@@ -46,7 +47,16 @@ def _result(step: Step) -> Fraction | None:
 def _may_use(target: Step, source: Step) -> bool:
     """Only an edge between two calculations can be shown to be false."""
     quoted = {form for value in implied_numbers(target.label) | set(target.inputs) for form in forms(value)}
-    return not (source.calculations and target.calculations) or bool(quoted & source.outputs)
+    are_worked = all(
+        any(calculation.result for calculation in step.calculations) for step in (source, target)
+    )
+    return not are_worked or bool(quoted & source.outputs) or _quotes_result(target, source)
+
+
+def _quotes_result(target: Step, source: Step) -> bool:
+    """A fraction is passed on as its two numbers."""
+    written = [calculation.result or calculation.expression for calculation in source.calculations[-1:]]
+    return any(found.operators == ("/",) and found.operands in pairwise(target.inputs) for found in written)
 
 
 def _plain_uses(steps: Steps, edges: set[tuple[str, str]], givens: Givens) -> Iterator[tuple[str, str]]:
@@ -61,6 +71,8 @@ def _plain_uses(steps: Steps, edges: set[tuple[str, str]], givens: Givens) -> It
                 if is_needed or (step.calculations and sources[-1] not in used):
                     used.add(sources[-1])
                     yield sources[-1], target
+        earlier = takewhile(target.__ne__, steps)
+        yield from ((source, target) for source in earlier if _quotes_result(step, steps[source]))
         if (result := _result(step)) is not None:
             found_by.setdefault(abs(result), []).append(target)
 

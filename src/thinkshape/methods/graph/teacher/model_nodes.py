@@ -31,7 +31,10 @@ def checked_steps(problem: Problem, reply: Nodes) -> dict[str, Step]:
     steps = _up_to_answer([Step.read(label) for label in labels], problem.answer)
     for calculation in chain.from_iterable(step.calculations for step in steps):
         if not calculation.holds:
-            raise Rejected("false arithmetic", f'"{calculation.text}" is false. Follow the solution exactly.')
+            raise Rejected(
+                "false arithmetic",
+                f'"{calculation.text}" is false. Follow the solution exactly, and write unknowns as letters.',
+            )
     _check_working(steps, problem)
     return dict(zip(_IDS, steps, strict=False))
 

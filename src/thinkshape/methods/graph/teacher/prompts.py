@@ -1,6 +1,9 @@
 """What a model teacher is asked for a graph, and the shapes of its replies."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import Field
 
 from thinkshape.core.thinking import Parts, estimate_tokens
 from thinkshape.core.types import Problem, Request
@@ -24,7 +27,7 @@ Reply in JSON on one line, like this:
 
 
 class Node(Form):
-    id: str
+    id: str = Field(json_schema_extra={"maxLength": 2})
     content: str
 
 
@@ -42,9 +45,9 @@ class Edges(Form):
 
 
 def node_request(problem: Problem, trace: Parts) -> Request:
-    """The reply is shown too: some models only plan in their thinking, and do the work after it."""
+    """A long reply is shown too: some models only plan in their thinking, and do the work after it."""
     material = shown(trace.thinking or trace.reply or "")
-    if trace.thinking and trace.reply:
+    if trace.thinking and trace.reply and len(trace.thinking) < 2 * len(trace.reply):
         material += f"\n\n<summary>\n{trace.reply}\n</summary>"
     cap = min(400 + estimate_tokens(material) // 4, MAX_NODE_TOKENS)
     return teacher_request("nodes", problem.question, material, _NODE_TASK, Nodes.model_json_schema(), cap)
@@ -57,3 +60,14 @@ def edge_request(problem: Problem, labels: Mapping[str, str]) -> Request:
     ends = schema["$defs"]["Edge"]["properties"]
     ends["source"]["enum"], ends["target"]["enum"] = list(labels)[:-1], list(labels)[1:]
     return teacher_request("edges", problem.question, material, _EDGE_TASK, schema, 100 + 50 * len(labels))
+
+
+def one_edge_each(nodes: Sequence[str]) -> dict[str, Any]:
+    """A schema that leaves no step unused: the teacher only chooses the later step that each one goes to."""
+    schema = Edges.model_json_schema()
+    edge = schema.pop("$defs")["Edge"]
+    edges = [
+        edge | {"properties": {"source": {"const": node}, "target": {"enum": list(nodes[place:])}}}
+        for place, node in enumerate(nodes[:-1], 1)
+    ]
+    return schema | {"properties": {"edges": {"type": "array", "prefixItems": edges}}}

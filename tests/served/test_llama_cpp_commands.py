@@ -1,0 +1,60 @@
+"""Evaluating, annotating and continuing through a real llama.cpp server."""
+
+import json
+
+from support import read_jsonl
+
+PROBLEM = {"question": "What is 2 + 3?", "answer": "5", "trace": "2 + 3 = 5, so it is 5.</think>\\boxed{5}"}
+
+
+def test_eval_goes_on_after_the_cut(cli, llama_server, tmp_path):
+    def evaluate(decoding):
+        arguments = ["--on", "generated", "--limit", 2, "--max-tokens", 10, "--decoding", decoding, "--json"]
+        result = json.loads(cli("eval", llama_server, *arguments)[1])
+        return result, read_jsonl(tmp_path / result["outputs"])
+
+    (standard, whole), (truncated, continued) = evaluate("standard"), evaluate("initial-truncation")
+    assert (standard["n"], standard["overflows"], standard["reply_tokens"]) == (2, 2, 10)
+    assert truncated["usage"]["calls"] == 4 and truncated["discarded_tokens"] > 0
+    for before, after in zip(whole, continued, strict=True):
+        assert before["completion"][-15:] in after["completion"] and after["tokens"] > before["tokens"]
+        assert not after["completion"].startswith(before["completion"])
+
+
+def test_annotate_gets_replies_in_the_schema_and_asks_once_only(cli, llama_server, tmp_path):
+    """A model this small seldom passes the checks, but the server must hold it to the form."""
+    (tmp_path / "one.jsonl").write_text(json.dumps(PROBLEM))
+    arguments = [
+        "annotate",
+        "one.jsonl",
+        "--method",
+        "graph",
+        "--teacher",
+        llama_server,
+        "--out",
+        "rows.jsonl",
+    ]
+    first, again = (json.loads(cli(*arguments, "--teacher-max-tokens", 40, "--json")[1]) for _ in range(2))
+    assert first["kept"] + sum(first["rejected"].values()) == 1
+    assert first.pop("usage")["calls"] > again.pop("usage")["calls"] == 0 and first == again
+    reply = read_jsonl(tmp_path / "rows.calls.jsonl")[0]["completion"]["text"]
+    assert '{"nodes":[' in "".join(reply.split())
+
+
+def test_annotate_keeps_a_trace_that_the_server_wrote(cli, llama_server, tmp_path):
+    (tmp_path / "one.csv").write_text("question,answer\nWhat is 2 + 2?,4\n")
+    arguments = [
+        "one.csv",
+        "--method",
+        "plain",
+        "--traces-from",
+        llama_server,
+        "--temperature",
+        0,
+        "--samples",
+        1,
+    ]
+    summary = json.loads(cli("annotate", *arguments, "--max-tokens", 80, "--out", "rows.jsonl", "--json")[1])
+    assert summary["kept"] == 1, read_jsonl(tmp_path / "rows.rejected.jsonl")
+    sampled = read_jsonl(tmp_path / "rows.calls.jsonl")[0]["completion"]["text"]
+    assert sampled[:10] in read_jsonl(tmp_path / "rows.jsonl")[0]["messages"][-1]["content"]
