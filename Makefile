@@ -5,10 +5,13 @@ INSTALLED := .venv/.installed
 MERMAID := tests/mermaid/real
 LLAMA := .llama/env
 
-.PHONY: demo gsm8k-small test lint install lock llama-server
+.PHONY: demo demo-diversity gsm8k-small test lint install lock llama-server
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
+
+demo-diversity: $(INSTALLED)
+	$(BIN)/thinkshape run quickstart-diversity
 
 # The gsm8k-small recipe on local copies of the data.
 gsm8k-small: $(INSTALLED)

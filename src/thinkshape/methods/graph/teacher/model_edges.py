@@ -30,10 +30,10 @@ def connect(problem: Problem, steps: Steps, reply: Edges) -> Graph:
     edges |= set(_plain_uses(steps, edges, givens))
     labels = {node: step.label for node, step in steps.items()}
     kept = {order[-1], *ancestors_of(Graph(labels, list(edges)))[order[-1]]}
-    if not _is_self_contained([steps[node] for node in order if node in kept], givens):
-        if unused := [node for node in order if node not in kept and not _only_restates(steps[node], givens)]:
-            listed = ", ".join(f'{node} ("{labels[node]}")' for node in unused)
-            raise Rejected("unused step", f"Nothing leads from {listed} to the last step. Add their edges.")
+    unused = [node for node in order if node not in kept and not _only_restates(steps[node], givens)]
+    if unused and not _is_self_contained([steps[node] for node in order if node in kept], givens):
+        listed = ", ".join(f'{node} ("{labels[node]}")' for node in unused)
+        raise Rejected("unused step", f"Nothing leads from {listed} to the last step. Add their edges.")
     graph = Graph({n: labels[n] for n in order if n in kept}, sorted(e for e in edges if e[1] in kept))
     check_graph(graph, problem)
     return graph
