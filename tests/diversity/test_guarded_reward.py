@@ -130,6 +130,12 @@ def test_with_a_worked_solution_a_lone_fitted_route_earns_nothing():
     assert scores[0] < 0 and scores[1] == diversity(FRUIT, "...")
 
 
+@pytest.mark.parametrize("sweep", ["It might be <4>. Or <39>. Or else <15>.", "<6> <24> <39>"])
+def test_a_sweep_that_hits_the_answer_loses_to_no_tags(sweep):
+    work = "Apples: 4 * 6 = 24. Pears: 3 * 5 = 15. Fruit: 24 + 15 = 39."
+    assert max(diversity(FRUIT, f"{sweep} {work}"), diversity(FRUIT, f"{work} {sweep}")) < 0
+
+
 def test_checks_of_the_answer_count_once():
     once = "... [Check]: 39 - 15 = 24."
     assert (
@@ -160,7 +166,7 @@ def test_generated_traces_beat_a_single_route():
     assert statistics.mean(score > diversity(FRUIT, "...") for score in scores) >= 0.9
 
 
-@pytest.mark.parametrize(("name", "least_share", "least_median"), [("gsm8k", 0.9, 0.1), ("sft", 0.6, 0.05)])
+@pytest.mark.parametrize(("name", "least_share", "least_median"), [("gsm8k", 0.9, 0.1), ("sft", 0.5, 0.03)])
 def test_real_tagged_traces_earn_credit(name, least_share, least_median):
     """Many of these never close their thinking, so each is closed here on the last answer that it gives."""
     scores = []

@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Mapping, Set
 from functools import cache
 
-from thinkshape.core.tags import CANDIDATE, count_openings, read_tags, strip_tags
+from thinkshape.core.tags import CANDIDATE, Span, count_openings, read_tags, strip_tags
 from thinkshape.core.thinking import Parts
 from thinkshape.core.types import Problem, Verdict
 from thinkshape.methods.diversity.reward.legs import Leg, read_legs
 from thinkshape.methods.diversity.reward.progress import Progress, Reader
 from thinkshape.methods.diversity.reward.reference import read_reference
 from thinkshape.methods.diversity.reward.slips import find_slips
+from thinkshape.methods.diversity.reward.sweeps import without_sweep
 from thinkshape.methods.diversity.reward.values import Value, option_value
 
 # A slip is easier to stage than a second route, so its transition counts for less.
@@ -41,8 +42,12 @@ def guarded_diversity(
         value = Value.read(problem, text)
         return answer if value in same_as_answer or (verdict.correct and text in right) else value
 
+    def tagged(leg: Leg, span: Span) -> Value:
+        return value_of(leg.text[span.start : span.end].strip())
+
     legs, malformed = read_legs(parts.thinking)
-    candidates = [[value_of(leg.text[s.start : s.end].strip()) for s in leg.candidates] for leg in legs]
+    legs, swept = without_sweep(legs, tagged, answer)
+    candidates = [[tagged(leg, span) for span in leg.candidates] for leg in legs]
     reference = read_reference(problem)
     reader = Reader(problem, answer, reference.facts, reference.derivation if verdict.correct else None)
     progress = list(map(reader.follow, legs, candidates))
@@ -51,16 +56,13 @@ def guarded_diversity(
     restates = any(t.name == CANDIDATE and value_of(t.content.strip()) == answer for t in read_tags(reply))
     false_equations = sum(leg.false_equations for leg in legs)
     idle = counts["idle"] + restates + false_equations
-    junk = counts["junk"] + malformed + count_openings(reply) - restates
+    junk = counts["junk"] + malformed + swept + count_openings(reply) - restates
     # A false step or a stray tag can make one route look like two, so each cancels what it might have bought.
-    for name, floor in (
-        ("transitions", 0),
-        ("candidates", counts["unique"]),
-        ("true", min(counts["true"], 1)),
-    ):
+    for name, floor in (("transitions", 0), ("candidates", counts["unique"])):
         cancelled = min(false_equations + junk, counts[name] - floor)
         counts[name] -= cancelled
-        idle += cancelled if name != "true" else 0
+        idle += cancelled
+    counts["true"] = min(counts["true"], counts["candidates"] - counts["unique"] + 1)
 
     paid = {name: min(counts[name], cap) for name, cap in caps.items()}
     credit = sum(weights[name] * count / caps[name] for name, count in paid.items() if count)
