@@ -121,15 +121,17 @@ def test_the_best_checkpoint_is_kept_also_after_an_interruption(trained_run, tmp
         patch.setattr(StepLog, "on_step_begin", stop_at_the_third_step)
         train("best", 3, **validated)
     best = train("best", 3, **validated)
+    (best.folder / best.stages[-1]["folder"] / "done.json").unlink()
+    log = read_jsonl(best.folder / best.stages[-1]["folder"] / "validation.jsonl")
     last = train("last", 3, **validated, **{"validation.keep": "last"})
 
-    log = read_jsonl(best.folder / best.stages[-1]["folder"] / "validation.jsonl")
     assert [(entry["step"], entry["accuracy"]) for entry in log] == [(1, 0.5), (2, 0), (3, 0)]
     weights = [
         load_file(run.model / "model.safetensors") for run in (best, train("one", 1), last, train("three", 3))
     ]
     torch.testing.assert_close(weights[0], weights[1], rtol=0, atol=0)
     torch.testing.assert_close(weights[2], weights[3], rtol=0, atol=0)
+    assert train("best", 3, **validated).stages[-1]["status"] == "ran"  # With a log, but no checkpoints.
     assert any(not torch.equal(weights[0][name], weights[2][name]) for name in weights[0])
 
 

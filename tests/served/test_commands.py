@@ -88,12 +88,12 @@ def test_eval_survives_faults_and_keeps_to_its_concurrency(cli, server, tmp_path
 
 @pytest.mark.parametrize("command", [["eval", "--on"], ["annotate", "--method", "graph", "--out", "r.jsonl"]])
 def test_a_refusal_of_one_request_names_its_problem(cli, server, command):
-    server.faults += [(400, {"error": {"message": "Flagged by the content filter"}})]
+    server.faults += [(400, {"error": {"message": "Bad characters"}})]
     where = (
         ["traced.jsonl", server.url] if command[0] == "eval" else ["traced.jsonl", "--teacher", server.url]
     )
     status, _, err = cli(*command, *where, "--concurrency", 1)
-    assert status == 2 and "problem p14" in err and "content filter" in err
+    assert status == 2 and "problem p14" in err and "Bad characters" in err
 
 
 def test_ask_shows_a_served_models_thinking(cli, server):
@@ -269,9 +269,75 @@ def test_a_method_of_ones_own_gets_the_teacher(cli, server, tmp_path):
         (["--server", "timeot=3"], "`timeout`"),
         (["--decoding", "initial-truncaton"], "`initial-truncation`"),
         (["--decoding", "initial-truncation", "--decoding-set", "share=2"], "`share` is 2"),
+        (["--server", "extra_body.max_tokens=3000"], "budgets would not see"),
         (["--out", "bare.jsonl/outputs.jsonl"], "Cannot write"),
     ],
 )
 def test_a_mistake_is_found_before_any_call_is_paid(cli, server, arguments, expected):
     status, _, err = cli("eval", server.url, "--on", "bare.jsonl", *arguments)
     assert status == 2 and expected in err and not server.requests
+
+
+def test_a_finished_run_needs_its_server_no_more(server, tmp_path):
+    recipe = {"model": server.url, "method": "plain", "data": {"test": str(tmp_path / "bare.jsonl")}}
+    recipe |= {"server": {"retries": 0}, "evaluate": {"decodings": ["standard", "initial-truncation"]}}
+    estimates = ts.run(recipe, tmp_path / "run", dry_run=True).estimates.values()
+    first = ts.run(recipe, tmp_path / "run")
+    assert sum(estimate["calls"] for estimate in estimates) == first.usage["calls"] == 12
+    server.close()
+    assert ts.run(recipe, tmp_path / "run").results == first.results
+
+
+def test_a_stop_while_sampling_keeps_the_rows_that_are_done(cli, server, tmp_path):
+    arguments = [
+        "annotate",
+        "bare.jsonl",
+        "--method",
+        "plain",
+        "--traces-from",
+        server.url,
+        "--out",
+        "r.jsonl",
+    ]
+    assert "6 of 6 problems have no trace" in cli(*arguments, "--limit", 6)[2]
+    status, out, _ = cli(*arguments, "--token-budget", 200, "--json")
+    assert (status, json.loads(out)["pending"], len(read_jsonl(tmp_path / "r.jsonl"))) == (3, 6, 6)
+
+
+def test_an_evaluation_leaves_the_saved_calls_of_another(cli, server):
+    plain = ["eval", server.url, "--on", "bare.jsonl", "--max-tokens", 60]
+    other = [*plain, "--server", "extra_body.top_p=0.5"]
+    assert [cli(*arguments)[0] for arguments in ([*other, "--token-budget", 400], plain, other)] == [3, 0, 0]
+    assert len(server.answered) == 24
+
+
+@pytest.mark.parametrize("file", ["bare.jsonl", "traced.jsonl"])
+def test_a_row_that_a_content_policy_refuses_is_rejected_alone(cli, server, file):
+    server.faults += [(400, {"error": {"message": "Flagged by the content filter"}})]
+    summary = json.loads(cli(*annotating(server, file=file))[1])
+    assert (summary["kept"], summary["rejected"]) == (11, {"refused by the server": 1})
+
+
+def test_each_server_gets_its_own_key_alone(cli, server, monkeypatch):
+    server.key = "the-first-key"
+    monkeypatch.setenv("FIRST_KEY", server.key)
+    monkeypatch.setenv("SECOND_KEY", "the-second-key")
+    with FakeServer(expert) as sampler, FakeServer(expert) as edges:
+        edges.key = "the-second-key"
+        options = ["--server", "api_key_env=FIRST_KEY", "--traces-from", sampler.url]
+        options += ["--edge-teacher", edges.url, "--edge-server", "api_key_env=SECOND_KEY"]
+        assert json.loads(cli(*annotating(server, *options, file="bare.jsonl"))[1])["kept"] == 12
+    assert not any("-key" in headers["Authorization"] for _, headers in sampler.calls)
+
+
+def test_one_refused_schema_does_not_switch_off_the_others(cli, server):
+    server.faults += [None, *[(400, {"error": {"message": "Invalid schema for response_format"}})] * 2]
+    cli(*annotating(server, "--concurrency", 1, "--limit", 2))
+    assert server.answered[-1]["response_format"]["json_schema"]["strict"]
+
+
+def test_equal_requests_are_paid_once_and_empty_replies_are_pointed_out(cli, server, tmp_path):
+    (tmp_path / "same.csv").write_text("question,answer\n" + "Why?,1\n" * 8)
+    server.reply, server.delay = lambda body: {"role": "assistant", "content": None}, 0.1
+    assert "8 output(s) have an empty reply" in cli("eval", server.url, "--on", "same.csv")[1]
+    assert len(server.answered) == 1

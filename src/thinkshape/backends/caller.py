@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from threading import Event
+from threading import Event, Lock
 from typing import Any
 
 from thinkshape.backends.budget import Budget
@@ -38,6 +38,7 @@ class Caller:
         self._by_purpose, self._overrides = by_purpose or {}, overrides or {}
         self._engines = [engine, *self._by_purpose.values()]
         self._interrupted = Event()
+        self._in_flight: dict[str, Lock] = {}
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         return completions(self._answer(requests))
@@ -92,12 +93,16 @@ class Caller:
         return [too_long.get(key) or self._saved[key] for key in keys]
 
     def _pay(self, engine: Engine, batch: Sequence[Request]) -> None:
-        with self._budget.holding(batch):
-            if self._interrupted.is_set():
-                raise CancelledError
-            for request, completion in zip(batch, engine.model.generate(batch), strict=True):
-                self._saved.add(self._key(request), completion)
-                self._budget.charge(request, completion)
+        """A thread whose request is in flight already waits for that answer."""
+        with self._in_flight.setdefault(self._key(batch[0]), Lock()):
+            if not (batch := [request for request in batch if self._key(request) not in self._saved]):
+                return
+            with self._budget.holding(batch):
+                if self._interrupted.is_set():
+                    raise CancelledError
+                for request, completion in zip(batch, engine.model.generate(batch), strict=True):
+                    self._saved.add(self._key(request), completion)
+                    self._budget.charge(request, completion)
 
     def _engine_for(self, request: Request) -> Engine:
         return self._by_purpose.get(request.purpose, self.engine)

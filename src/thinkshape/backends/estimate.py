@@ -23,6 +23,10 @@ class Estimate:
     def __add__(self, other: "Estimate") -> "Estimate":
         return Estimate(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
+    def without_first_calls(self) -> "Estimate":
+        first_tokens = self.prompt_tokens + self.max_completion_tokens
+        return Estimate(max_calls=self.max_calls - self.calls, max_tokens=self.max_tokens - first_tokens)
+
     @classmethod
     def of(cls, requests: Iterable[Request], tries: int = 1, carries_over: bool = True) -> "Estimate":
         """Each request is made once, and at most `tries` times. A later try may hold the earlier replies."""

@@ -38,7 +38,9 @@ class KeepBest(TrainerCallback):
         self.summary: dict[str, Any] = {}
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        lines = self._log.read_text(encoding="utf-8").splitlines() if self._log.exists() else []
+        # Without the weights that go with it, the log is of a training that has to be done again.
+        resumes = self._log.exists() and (self._best.exists() or self._validator.settings.keep == "last")
+        lines = self._log.read_text(encoding="utf-8").splitlines() if resumes else []
         self._accuracies = {entry["step"]: entry["accuracy"] for entry in map(json.loads, lines)}
 
     def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:

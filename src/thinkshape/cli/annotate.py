@@ -18,6 +18,9 @@ from thinkshape.pipeline.teachers import Teachers
 from thinkshape.runs.recipe import RULES, OtherModel, Teacher, Traces
 
 TRACES = Traces()
+OwnServer = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="As --server, for that model alone.")
+]
 
 
 def annotate(
@@ -48,6 +51,8 @@ def annotate(
     trust_remote_code: options.TrustRemoteCode = False,
     concurrency: options.Concurrency = None,
     server: options.ServerSettings = None,
+    edge_server: OwnServer = None,
+    traces_server: OwnServer = None,
     token_budget: options.TokenBudget = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
@@ -59,6 +64,9 @@ def annotate(
     columns = options.assignments(column, "--column")
     problems = load_problems(file, split=split, config=config, columns=columns, kind=kind, limit=limit)
     engines = Engines(precision, trust_remote_code, options.server_settings(server, concurrency))
+    for_edges, for_traces = (
+        options.server_settings(own, concurrency) if own else None for own in (edge_server, traces_server)
+    )
     budget = Budget(token_budget)
     annotation = Teachers(engines, SavedCalls(beside(out, "calls")), budget).annotation(
         problems,
@@ -66,13 +74,16 @@ def annotate(
         checker,
         Teacher(
             model=teacher,
-            edges=OtherModel(model=edge_teacher, batch_size=batch_size) if edge_teacher else None,
+            edges=OtherModel(model=edge_teacher, batch_size=batch_size, server=for_edges)
+            if edge_teacher
+            else None,
             max_tokens=teacher_max_tokens,
             thinking=teacher_thinking,
             batch_size=batch_size,
         ),
         Traces(
             model=traces_from,
+            server=for_traces,
             samples=samples,
             max_tokens=max_tokens,
             temperature=temperature,

@@ -52,6 +52,8 @@ def show_results(results: Sequence[Mapping[str, Any]]) -> None:
         show("~ Estimated from the length of the text, where the file has no token counts.")
     if ungraded := sum(result["ungraded"] for result in results):
         show(f"{ungraded:,} output(s) have no reference answer, and are left out of accuracy and reward.")
+    if empty := sum(result.get("empty_replies", 0) for result in results):
+        show(f"{empty:,} output(s) have an empty reply, and count as wrong.")
     if timeouts := sum(result["timeouts"] for result in results):
         show(f"{timeouts:,} answer check(s) ran out of time, and count as wrong.")
 

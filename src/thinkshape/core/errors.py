@@ -13,6 +13,10 @@ class TooLong(UserError):
     """One request does not fit the model's context. Others may."""
 
 
+class Flagged(UserError):
+    """A server's content policy refuses one request."""
+
+
 class BudgetSpent(UserError):
     """The token budget does not cover the next call."""
 

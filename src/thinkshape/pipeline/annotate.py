@@ -9,14 +9,16 @@ from typing import Any
 
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.estimate import Estimate
-from thinkshape.core.errors import BudgetSpent, Rejected, TooLong, UserError, at_problem
+from thinkshape.backends.schedule import Result
+from thinkshape.core.errors import BudgetSpent, Rejected, UserError
 from thinkshape.core.grading import judge
 from thinkshape.core.types import Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
 from thinkshape.methods.registry import prompt_for
 from thinkshape.pipeline.records import problem_fields
-from thinkshape.pipeline.teaching import estimate_teaching, with_teacher
+from thinkshape.pipeline.teaching import estimate_teaching, or_rejection, with_teacher
 from thinkshape.pipeline.traces import TraceSampler, lacks_trace
+from thinkshape.progress import note
 
 
 def beside(out: Path, role: str) -> Path:
@@ -54,20 +56,20 @@ class Annotation:
         """
         problems = list(problems)
         outcomes: dict[int, str | Rejected] = {}
-        stop = {}
-        try:
-            for index, sampled in self._sample(problems):
-                if isinstance(sampled, Rejected):
-                    outcomes[index] = sampled
-                else:
-                    problems[index] = sampled
-            ready = [index for index in range(len(problems)) if index not in outcomes]
-            for place, outcome in with_teacher(
-                self._target, [problems[index] for index in ready], self.teacher, "annotate"
-            ):
-                outcomes[ready[place]] = outcome
-        except BudgetSpent as error:
-            stop = {"stopped": str(error), "pending": len(problems) - len(outcomes)}
+        stops: list[BudgetSpent] = []
+        for index, sampled in _within_budget(self._sample(problems), stops):
+            if isinstance(sampled, Rejected):
+                outcomes[index] = sampled
+            else:
+                problems[index] = sampled
+        ready = [
+            index
+            for index, problem in enumerate(problems)
+            if index not in outcomes and not (stops and lacks_trace(problem))
+        ]
+        targets = with_teacher(self._target, [problems[index] for index in ready], self.teacher, "annotate")
+        outcomes |= {ready[place]: outcome for place, outcome in _within_budget(targets, stops)}
+        stop = {"stopped": str(stops[-1]), "pending": len(problems) - len(outcomes)} if stops else {}
         done = [(problems[index], outcomes[index]) for index in sorted(outcomes)]
         return {"read": len(problems), **self._write(done, out), **stop}
 
@@ -91,18 +93,18 @@ class Annotation:
     def _sample(self, problems: Sequence[Problem]) -> Iterator[tuple[int, Problem | Rejected]]:
         bare = [index for index, problem in enumerate(problems) if lacks_trace(problem)]
         if self.sampler and bare:
+            note(
+                f"{len(bare):,} of {len(problems):,} problems have no trace, so one is sampled. If the data "
+                "has traces, name their column: --column trace=NAME, or `columns` in a recipe."
+            )
             wanted = [problems[index] for index in bare]
             for place, result in self.sampler.caller.each(self.sampler.with_trace, wanted, "sample traces"):
                 yield bare[place], result
 
     def _target(self, problem: Problem, teacher: Model | None) -> str | Rejected:
-        with at_problem(problem.id):
-            try:
-                target = self.method.annotate(problem, teacher)
-            except Rejected as rejection:
-                return rejection
-            except TooLong as error:
-                return Rejected("too long for the teacher", str(error))
+        target = or_rejection(problem, partial(self.method.annotate, problem, teacher))
+        if isinstance(target, Rejected):
+            return target
         if not isinstance(target, str):
             raise UserError(
                 f"{type(self.method).__name__}.annotate returned {type(target).__name__} for problem "
@@ -132,3 +134,10 @@ class Annotation:
         write_jsonl(rejected_path(out), rejected)
         write_jsonl(out, kept)
         return {"kept": len(kept), "rejected": dict(Counter(row["reason"] for row in rejected).most_common())}
+
+
+def _within_budget(results: Iterator[Result], stops: list[BudgetSpent]) -> Iterator[Result]:
+    try:
+        yield from results
+    except BudgetSpent as stop:
+        stops.append(stop)

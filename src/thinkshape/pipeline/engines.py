@@ -6,28 +6,50 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from thinkshape.backends.engine import Engine, LocalEngine, ServedEngine
-from thinkshape.backends.served import ServedModel, is_served
+from thinkshape.backends.served import Address, ServedModel, is_served
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Server
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
 
+_BILLED = ("max_tokens", "max_completion_tokens", "n_predict", "n")
+
 
 @dataclass(frozen=True)
 class Engines:
-    """How models are opened. Opening one loads no weights and calls no server."""
+    """How models are opened. Opening one loads no weights and, outside a run, calls no server.
+
+    A run gives `served_names`, the model last seen at each URL, so that it goes on with its servers off.
+    """
 
     precision: str = "auto"
     trust_remote_code: bool = False
     server: Server = field(default_factory=Server)
+    served_names: dict[str, str] | None = None
 
     def open(self, name: str, batch_size: int, server: Server | None = None) -> Engine:
         """`name` is a server's address, a hub id, a model's folder or a run's folder."""
         if is_served(name):
             server = server or self.server
-            return ServedEngine(ServedModel(name, server), server.concurrency)
+            if taken := [key for key in _BILLED if server.extra_body.get(key) is not None]:
+                raise UserError(
+                    f"`extra_body` sets `{taken[0]}`, which estimates and budgets would not see. "
+                    "Remove it, and use the command's own cap on tokens."
+                )
+            return ServedEngine(ServedModel(self._named(name, server), server), server.concurrency)
         return local_engine(self.checkpoint(name), batch_size)
+
+    def _named(self, typed: str, server: Server) -> str:
+        address = Address.parse(typed)
+        if address.model or self.served_names is None:
+            return typed
+        try:
+            self.served_names[address.url] = ServedModel(typed, server).model_id
+        except UserError:
+            if address.url not in self.served_names:
+                raise
+        return f"{self.served_names[address.url]}@{address.url}"
 
     def checkpoint(self, name: str | Path) -> "Checkpoint":
         path = Path(name).expanduser()

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from thinkshape.adapters.trl import TrlReward
+from thinkshape.core.errors import UserError
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Grpo
 from thinkshape.core.types import Method, Problem
@@ -12,6 +13,16 @@ from thinkshape.core.types import Method, Problem
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
     from thinkshape.backends.validation import Validator
+
+FILTER_CURE = "That is what `filter` left: widen its band, or add problems."
+
+
+def check_enough(problems: int, settings: Grpo, cure: str) -> None:
+    if problems < settings.prompts_per_step:
+        raise UserError(
+            f"`grpo.prompts_per_step` is {settings.prompts_per_step}, "
+            f"but there are only {problems} problems. {cure}"
+        )
 
 
 def run_grpo(

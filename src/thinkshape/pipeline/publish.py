@@ -25,6 +25,7 @@ def publish_recipe(recipe: Recipe, plan: Plan, store: Store) -> None:
         "versions": {library: _version(library) for library in LIBRARIES},
         "seed": recipe.seed,
         "data": plan.setup.problems.summary(),
+        "served": plan.setup.engines.served_names,
         "variants": {VARIANT: {stage.label: f"stages/{stage.name}" for stage in plan.stages}},
     }
     write_json(store.root / "run.json", manifest)

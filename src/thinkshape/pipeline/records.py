@@ -52,12 +52,13 @@ class Tally:
         thought = record["thinking_tokens"]
         if thought is None:
             thought = tokens * thinking.thinking_end(text, thinking_open) / max(len(text), 1)
-        cut_off = thinking.split(text, thinking_open).reply is None
+        reply = thinking.split(text, thinking_open).reply
         self._counts.update(
             n=1,
             graded=int(record["correct"] is not None),
             correct=int(bool(record["correct"])),
-            overflows=int(record["finish_reason"] == "length" or cut_off),
+            overflows=int(record["finish_reason"] == "length" or reply is None),
+            empty_replies=int(reply == ""),
             loops=int(is_looping(text)),
             timeouts=int(record["timed_out"]),
             estimated=int(record["tokens"] is None or record["thinking_tokens"] is None),
@@ -77,7 +78,7 @@ class Tally:
             "accuracy": counts["correct"] / graded if graded else None,
             "accuracy_interval": list(share_interval(counts["correct"], graded)) if graded else None,
             "ungraded": counts["n"] - graded,
-            **{key: counts[key] for key in ("overflows", "loops", "timeouts")},
+            **{key: counts[key] for key in ("overflows", "empty_replies", "loops", "timeouts")},
             "tokens_estimated": counts["estimated"] > 0,
             "discarded_tokens": 0.0,
             "prompt_tokens": None,

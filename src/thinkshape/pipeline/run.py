@@ -23,7 +23,8 @@ STAGE_KINDS = ("annotate", "sft", "filter", "grpo", "evaluate")
 class RunResult:
     """`results` are the rows of `results.json`. Each of `stages` has `stage`, `folder` and `status`:
     "ran", "reused" or "pending". `model` is None until a stage has trained one. `data` counts the problems
-    that are used and removed. After a dry run, `estimates` has the calls and tokens of pending stages."""
+    that are used and removed. After a dry run, `estimates` has the calls and tokens of pending stages; after
+    any other, `usage` has those that were paid for."""
 
     folder: Path
     model: Path | None
@@ -31,6 +32,7 @@ class RunResult:
     stages: list[dict[str, str]]
     data: dict[str, dict[str, int]] = field(default_factory=dict)
     estimates: dict[str, dict[str, int]] = field(default_factory=dict)
+    usage: dict[str, int] = field(default_factory=dict)
 
 
 def run(
@@ -74,7 +76,7 @@ def run(
         finally:
             # Also after a failure, so that the folder never shows another recipe's model or results.
             model, results = publish_model(plan, store), publish_results(plan, store)
-    return RunResult(store.root, model, results, stages, data)
+    return RunResult(store.root, model, results, stages, data, usage=plan.setup.budget.usage())
 
 
 def _default_folder(recipe: RecipeSource) -> Path:

@@ -54,7 +54,14 @@ def evaluate_model(
     evaluation = Evaluation(
         problems, prompt, choice.settings, choice.decoding, choice.seed, method, choice.verifier
     )
-    job = fingerprint([choice.name, evaluation.generation_inputs()])[:10]
+    job = fingerprint(
+        [
+            choice.name,
+            choice.engines.precision,
+            choice.engines.server.extra_body,
+            evaluation.generation_inputs(),
+        ]
+    )[:10]
     saved = SavedCalls((out.parent if out else EVAL_FOLDER) / f"{job}.calls.jsonl")
     caller = Caller(engine, saved, budget)
     result = {"model": choice.name, "benchmark": benchmark, "decoding": choice.decoding.name}

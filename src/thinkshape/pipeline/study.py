@@ -22,7 +22,7 @@ from thinkshape.methods.diversity.metrics import diversity_metrics
 from thinkshape.methods.diversity.tagging import tag_text
 from thinkshape.methods.diversity.teacher import span_requests
 from thinkshape.pipeline.records import DIVERSITY_METRICS, problem_fields
-from thinkshape.pipeline.teaching import estimate_teaching, with_teacher
+from thinkshape.pipeline.teaching import estimate_teaching, or_rejection, with_teacher
 
 MODEL_COLUMNS = ("model", "modelname")
 
@@ -122,7 +122,4 @@ def _planned(output: Output) -> list[Request]:
 
 
 def _tag(output: Output, annotator: Model | None) -> str | Rejected:
-    try:
-        return tag_text(output.problem, output.completion, annotator)
-    except Rejected as rejection:
-        return rejection
+    return or_rejection(output.problem, partial(tag_text, output.problem, output.completion, annotator))

@@ -8,12 +8,17 @@ from thinkshape.backends.budget import Budget
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.engine import Engine
 from thinkshape.backends.saved_calls import SavedCalls
+from thinkshape.backends.served import Address, is_served
 from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Server
 from thinkshape.core.types import Method, Problem, Verifier
+from thinkshape.methods.plain import PlainMethod
 from thinkshape.pipeline.annotate import Annotation
 from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.traces import TraceSampler, lacks_trace
 from thinkshape.runs.recipe import RULES, OtherModel, Teacher, Traces
+
+THINKING_CAP = 8192
 
 
 @dataclass(frozen=True)
@@ -28,10 +33,12 @@ class Teachers:
             if settings.edges:
                 raise UserError("A second teacher for the edges needs a model as the first. Name one.")
             return None
-        overrides: dict[str, Any] = {"max_tokens": settings.max_tokens} if settings.max_tokens else {}
-        overrides |= {"thinking": True} if settings.thinking else {}
-        by_purpose = {"edges": self._open(settings.edges)} if settings.edges else {}
-        return Caller(self._open(settings), self.saved, self.budget, by_purpose, overrides)
+        overrides: dict[str, Any] = (
+            {"thinking": True, "max_tokens": THINKING_CAP} if settings.thinking else {}
+        )
+        overrides |= {"max_tokens": settings.max_tokens} if settings.max_tokens else {}
+        by_purpose = {"edges": self._open(settings.edges, settings)} if settings.edges else {}
+        return Caller(self._open(settings, settings), self.saved, self.budget, by_purpose, overrides)
 
     def annotation(
         self,
@@ -43,6 +50,11 @@ class Teachers:
         seed: int,
         student: str | None = None,
     ) -> Annotation:
+        if type(method) is PlainMethod and teacher.model != RULES:
+            raise UserError(
+                "The plain method keeps traces as they are, so leave the teacher out. "
+                "To sample missing traces, use --traces-from, or `traces` in a recipe."
+            )
         writer = self._writer(traces, teacher, student) if any(map(lacks_trace, problems)) else None
         sampler = TraceSampler(writer, traces or Traces(), seed, verifier) if writer else None
         return Annotation(method, verifier, self.teacher(teacher), sampler)
@@ -50,14 +62,22 @@ class Teachers:
     def _writer(self, settings: Traces | None, teacher: Teacher, student: str | None) -> Caller | None:
         """Who writes missing traces: the model named for it, else the teacher, else the student."""
         if settings and settings.model:
-            engine = self.engines.open(settings.model, settings.batch_size, settings.server)
+            engine = self._open(
+                OtherModel(model=settings.model, batch_size=settings.batch_size, server=settings.server),
+                teacher,
+            )
         elif teacher.model != RULES:
-            engine = self._open(teacher)
+            engine = self._open(teacher, teacher)
         elif settings and student:
             engine = self.engines.open(student, settings.batch_size)
         else:
             return None
         return Caller(engine, self.saved, self.budget)
 
-    def _open(self, choice: OtherModel) -> Engine:
-        return self.engines.open(choice.model, choice.batch_size, choice.server)
+    def _open(self, choice: OtherModel, teacher: Teacher) -> Engine:
+        """The key that is named for the teacher goes to no other server."""
+        server = choice.server or self.engines.server
+        urls = {Address.parse(name).url for name in (choice.model, teacher.model) if is_served(name)}
+        if len(urls) > 1 and not choice.server:
+            server = server.model_copy(update={"api_key_env": Server().api_key_env})
+        return self.engines.open(choice.model, choice.batch_size, server)

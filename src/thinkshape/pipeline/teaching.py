@@ -5,10 +5,24 @@ from collections.abc import Callable, Iterator, Sequence
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.estimate import Estimate, next_requests
 from thinkshape.backends.schedule import Item, Result
-from thinkshape.core.types import Model, Request
+from thinkshape.core.errors import Flagged, Rejected, TooLong, at_problem
+from thinkshape.core.types import Model, Problem, Request
 from thinkshape.progress import progress_bar
 
 TRIES = 2
+
+
+def or_rejection(problem: Problem, work: Callable[[], Result]) -> Result | Rejected:
+    """What is wrong with one problem alone rejects that problem, and the job goes on."""
+    with at_problem(problem.id):
+        try:
+            return work()
+        except Rejected as rejection:
+            return rejection
+        except TooLong as error:
+            return Rejected("too long for the teacher", str(error))
+        except Flagged as error:
+            return Rejected("refused by the server", str(error))
 
 
 def with_teacher(

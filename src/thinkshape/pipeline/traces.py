@@ -8,13 +8,14 @@ from typing import Any
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.estimate import Estimate, next_requests
 from thinkshape.core import thinking
-from thinkshape.core.errors import Rejected, TooLong
+from thinkshape.core.errors import Rejected
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.grading import judge
 from thinkshape.core.prompts import boxed_reply
 from thinkshape.core.types import Model, Problem, Verifier
 from thinkshape.decoding.base import only
 from thinkshape.methods.registry import prompt_for
+from thinkshape.pipeline.teaching import or_rejection
 from thinkshape.runs.recipe import Traces
 
 _STAND_IN_STEP = "Then the next step follows.\n"
@@ -45,16 +46,16 @@ class TraceSampler:
         return Estimate.of(requests, self.settings.samples, carries_over=False), replace(problem, trace=trace)
 
     def with_trace(self, problem: Problem, model: Model) -> Problem | Rejected:
+        return or_rejection(problem, partial(self._sample, problem, model))
+
+    def _sample(self, problem: Problem, model: Model) -> Problem:
         """The model is told the answer format alone, so that the trace is its own way of thinking."""
         prompt, settings, cut_off = prompt_for(None, self.verifier), self.settings, 0
         for attempt in range(settings.samples):
             seed = seed_from(self.seed, problem.question, attempt)
-            try:
-                sample = only(
-                    model.generate([prompt.request(problem, settings.max_tokens, settings.temperature, seed)])
-                )
-            except TooLong as error:
-                return Rejected("too long to sample", str(error))
+            sample = only(
+                model.generate([prompt.request(problem, settings.max_tokens, settings.temperature, seed)])
+            )
             if sample.finish_reason == "length":
                 cut_off += 1
             elif judge(problem, sample, self.verifier).correct:
@@ -62,4 +63,4 @@ class TraceSampler:
                 trace = thinking.join(parts.thinking, parts.reply or "") if parts.thinking else parts.reply
                 return replace(problem, trace=trace)
         detail = f"{cut_off} of {settings.samples} hit the cap of {settings.max_tokens:,} tokens"
-        return Rejected("no right sample", detail)
+        raise Rejected("no right sample", detail)

@@ -59,6 +59,10 @@ class Store:
         """Outside the stages, so that a changed stage does not pay again for the calls that it shares."""
         return self.root / "calls" / f"{kind}.jsonl"
 
+    def served_names(self) -> dict[str, str]:
+        manifest = self.root / "run.json"
+        return json.loads(manifest.read_text(encoding="utf-8")).get("served", {}) if manifest.exists() else {}
+
     def summary(self, stage: Stage) -> Summary | None:
         """What a finished stage reported, or None if it has not finished."""
         done = self.folder(stage) / "done.json"

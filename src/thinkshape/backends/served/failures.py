@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from thinkshape.core.errors import TooLong, UserError
+from thinkshape.core.errors import Flagged, TooLong, UserError
 
 QUOTED_CHARACTERS = 400
 TRY_LATER = "Look at the server's log, or raise `retries`, and run the command again."
@@ -11,6 +11,9 @@ _TOO_LONG = re.compile(
     r"context[ _](?:length|size|window|limit)|maximum (?:model|context|prompt) length|max_model_len"
     r"|(?:prompt|input)(?: is)? too long|input token count|`inputs`.{0,40} must",
     re.IGNORECASE,
+)
+_FLAGGED = re.compile(
+    r"content[ _](?:filter|policy|management)|usage polic|moderation|flagged", re.IGNORECASE
 )
 
 
@@ -56,6 +59,10 @@ def refusal(url: str, status: int, said: str, key_variable: str, has_key: bool) 
         return TooLong(
             f"A request does not fit the context of the model at {url}{quoted(said)}. "
             "Lower `max_tokens`, or serve the model with a longer context."
+        )
+    if status in (400, 403, 422) and _FLAGGED.search(said):
+        return Flagged(
+            f"The server at {url} refuses a request{quoted(said)}. Remove the problem, or reword it."
         )
     if status in (401, 403):
         cure = f"Check the key in {key_variable}" if has_key else f"Put its key in {key_variable}"

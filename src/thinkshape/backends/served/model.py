@@ -35,12 +35,12 @@ class ServedModel:
     @property
     def name(self) -> str:
         """Short, and fit for a file name."""
-        last = re.split(r"[/\\]", self._model.rstrip("/"))[-1].removesuffix(".gguf")
+        last = re.split(r"[/\\]", self.model_id.rstrip("/"))[-1].removesuffix(".gguf")
         return re.sub(r"[^\w.-]+", "-", last).strip(".-")[:60] or "served"
 
     @property
     def fingerprint(self) -> str:
-        identity = [self._address.url, self._model, self._settings.extra_body]
+        identity = [self._address.url, self.model_id, self._settings.extra_body]
         return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
@@ -133,7 +133,7 @@ class ServedModel:
         )
 
     @property
-    def _model(self) -> str:
+    def model_id(self) -> str:
         return self._address.model or self._server().model
 
     def _note_once(self, message: str) -> None:

@@ -35,6 +35,7 @@ class Parameters:
         self._extra = extra_body
         self._note = note
         self._refused: set[str] = set()
+        self._takes_schemas = False
 
     def call(self, wanted: Body, send: Callable[[Body], Completion]) -> Completion:
         refused = self._refused.copy()
@@ -49,6 +50,10 @@ class Parameters:
                     raise
                 # A schema that cannot be enforced strictly may still be followed.
                 refused.add("strict" if culprit == "response_format" and "strict" not in refused else culprit)
+        # A server that has taken a schema refused only this one.
+        if self._takes_schemas:
+            refused -= {"strict", "response_format"}
+        self._takes_schemas |= "response_format" in body
         # Only now is it known that leaving them out was the cure.
         self._refused.update(refused)
         for name in sorted(refused & _CONSEQUENCES.keys()):

@@ -12,6 +12,7 @@ from thinkshape.core.settings import Grpo
 from thinkshape.methods.registry import BUILT_IN
 from thinkshape.pipeline.annotate import describe_yield, rejected_path
 from thinkshape.pipeline.filter import Sampling, column_rates, keep_band
+from thinkshape.pipeline.grpo import FILTER_CURE, check_enough
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.pipeline.teachers import Teachers
 from thinkshape.runs.recipe import RULES, Filter
@@ -67,6 +68,7 @@ def filter_stage(setup: Setup, settings: Filter, grpo: Grpo) -> Stage:
     inputs: dict[str, Any] = {"band": [settings.min, settings.max]}
     if settings.column:
         rates = column_rates(problems, settings)
+        check_enough(sum(settings.min <= rate <= settings.max for rate in rates), grpo, FILTER_CURE)
         inputs |= {"problems": fingerprint(problems), "column": settings.column}
         return Stage("filter", "filter", inputs, partial(keep_band, problems, rates, settings))
     sampling = Sampling(setup.training_prompt, grpo, settings.samples, setup.recipe.seed, setup.verifier)

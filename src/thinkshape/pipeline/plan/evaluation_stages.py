@@ -30,7 +30,7 @@ def evaluation_stages(setup: Setup, settings: Evaluate) -> dict[Row, Stage]:
     decodings = {choice.name: make_decoding(choice.name, choice.options) for choice in settings.decodings}
     if len(decodings) < len(settings.decodings):
         raise UserError("`evaluate.decodings` has one decoding twice. Keep one of them.")
-    stages = {}
+    stages: dict[Row, Stage] = {}
     for benchmark, problems in setup.problems.benchmarks.items():
         for model in (name for name in ("base", *setup.trained) if name in settings.models):
             # The base model is measured as it is used today, without instructions that it never learnt.
@@ -49,11 +49,13 @@ def evaluation_stages(setup: Setup, settings: Evaluate) -> dict[Row, Stage]:
                     setup.verifier,
                 )
                 row = Row(model, benchmark, name)
-                stages[row] = _stage(setup, row, evaluation)
+                siblings = [stage for other, stage in stages.items() if other[:2] == row[:2]]
+                stages[row] = _stage(setup, row, evaluation, siblings)
     return stages
 
 
-def _stage(setup: Setup, row: Row, evaluation: Evaluation) -> Stage:
+def _stage(setup: Setup, row: Row, evaluation: Evaluation, siblings: list[Stage]) -> Stage:
+    """`siblings` are the earlier decodings, which make the first generations for this one too."""
     label = f"evaluate {row.model} on {row.benchmark}"
     label += "" if row.decoding == Decoding.name else f" with {row.decoding}"
     batch_size = evaluation.settings.batch_size
@@ -64,9 +66,11 @@ def _stage(setup: Setup, row: Row, evaluation: Evaluation) -> Stage:
         return evaluation.run(caller, label, folder / OUTPUTS)
 
     def estimate() -> Estimate:
-        return evaluation.estimate(
+        cost = evaluation.estimate(
             setup.caller(row.model, "evaluate", batch_size) if setup.exists(row.model) else None
         )
+        are_to_come = siblings and all(setup.store.summary(stage) is None for stage in siblings)
+        return cost.without_first_calls() if are_to_come else cost
 
     inputs = evaluation.generation_inputs() | setup.model_inputs(row.model)
     inputs |= {

@@ -35,7 +35,9 @@ class Setup:
         self.method_inputs = _identity(recipe.method, self.method)
         self.verifier_inputs = _identity(verifier, self.verifier) if verifier else None
         self.budget = Budget(recipe.token_budget)
-        self.engines = Engines(recipe.precision, recipe.trust_remote_code, recipe.server or Server())
+        self.engines = Engines(
+            recipe.precision, recipe.trust_remote_code, recipe.server or Server(), store.served_names()
+        )
         self.trained: dict[str, Stage] = {}
 
         # Files come before the model, whose libraries take seconds to import.

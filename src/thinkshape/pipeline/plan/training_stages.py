@@ -4,11 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Generation, Grpo, Sft, Validation
 from thinkshape.pipeline.evaluate import check_prompts_fit
 from thinkshape.pipeline.filter import kept_problems
-from thinkshape.pipeline.grpo import run_grpo
+from thinkshape.pipeline.grpo import FILTER_CURE, check_enough, run_grpo
 from thinkshape.pipeline.model_card import write_card
 from thinkshape.pipeline.plan.data_stages import ROWS
 from thinkshape.pipeline.plan.setup import Setup
@@ -41,11 +40,11 @@ def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
     seed, prompt, problems = setup.recipe.seed, setup.training_prompt, setup.problems.rollouts
     grpo_config(settings, setup.checkpoint("base"), setup.store.root, seed)
     check_prompts_fit(setup.base, problems, prompt, settings.max_tokens, "`grpo.max_tokens`")
-    _check_enough(len(problems), settings, "Lower it, or add problems.")
+    check_enough(len(problems), settings, "Lower it, or add problems.")
 
     def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
         kept = kept_problems(problems, setup.store.folder(filtered)) if filtered else problems
-        _check_enough(len(kept), settings, "That is what `filter` left: widen its band, or add problems.")
+        check_enough(len(kept), settings, FILTER_CURE)
         return run_grpo(start, kept, setup.method, prompt, settings, folder, seed, validator)
 
     inputs: dict[str, Any] = prompt.identity(problems) | ({"filter": filtered.name} if filtered else {})
@@ -57,20 +56,15 @@ def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
     return _stage(setup, "grpo", inputs, train)
 
 
-def _check_enough(problems: int, settings: Grpo, cure: str) -> None:
-    if problems < settings.prompts_per_step:
-        raise UserError(
-            f"`grpo.prompts_per_step` is {settings.prompts_per_step}, "
-            f"but there are only {problems} problems. {cure}"
-        )
-
-
 def _stage(setup: Setup, kind: str, inputs: dict[str, Any], train: Train) -> Stage:
     recipe, start, prompt = setup.recipe, setup.latest, setup.evaluation_prompt
     validator = None
     if problems := setup.problems.validation:
         settings = recipe.validation or Validation()
-        cap = settings.max_tokens or (recipe.evaluate or recipe.grpo or Generation()).max_tokens
+        cap = (
+            settings.max_tokens
+            or (recipe.grpo if recipe.grpo and kind == "grpo" else Generation()).max_tokens
+        )
         check_prompts_fit(setup.base, problems, prompt, cap, "`validation.max_tokens`")
         validator = validator_for(problems, prompt, cap, settings, setup.verifier)
         chosen_by = {"max_tokens": cap, "every": settings.every, "keep": settings.keep}
