@@ -62,12 +62,21 @@ class Caller:
         self._saved.add(self._key(self.as_sent(request)), completion)
 
     def each(
-        self, work: Callable[[Item, Model], Result], items: Sequence[Item], label: str, calls_each: int = 1
+        self,
+        work: Callable[[Item, Model], Result],
+        items: Sequence[Item],
+        label: str,
+        calls_each: int = 1,
+        calls_at_once: int | None = None,
     ) -> Iterator[tuple[int, Result]]:
-        """`(place, work(item, model))` for every item, in the order in which they finish."""
+        """`(place, work(item, model))` for every item, in the order in which they finish.
+
+        `calls_at_once` is the fewest calls that an item makes together, where that is not `calls_each`.
+        """
         self._saved.check_writable()
         if local := [engine for engine in self._engines if isinstance(engine, LocalEngine)]:
-            width = min(math.ceil(local[0].width * ITEMS_PER_PLACE / calls_each), MAX_ITEMS_IN_PROGRESS)
+            places = local[0].width * ITEMS_PER_PLACE
+            width = min(math.ceil(places / (calls_at_once or calls_each)), MAX_ITEMS_IN_PROGRESS)
             results = in_lockstep(work, items, width, self._answer)
         else:
             results = concurrently(lambda item: work(item, self), items, self.engine.width, self._interrupt)

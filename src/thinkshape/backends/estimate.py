@@ -37,6 +37,14 @@ class Estimate:
             total += cls(1, prompt, cap, tries, tries * (prompt + cap) + carried * cap)
         return total
 
+    @classmethod
+    def of_call(cls, request: Request, quoted: int, is_exceptional: bool) -> "Estimate":
+        """One call whose prompt will hold up to `quoted` more tokens. An exception is for the worst case."""
+        prompt, cap = estimate_prompt_tokens(request) + quoted, request.max_tokens
+        if is_exceptional:
+            return cls(max_calls=1, max_tokens=prompt + cap)
+        return cls(1, prompt, cap, 1, prompt + cap)
+
 
 class _Unanswered(BaseException):
     """Not an Exception, so that it passes through a user's own error handling."""
@@ -46,10 +54,12 @@ class _SavedOnly:
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self.unanswered: list[Request] = []
+        self.answered = 0
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         saved = [self._caller.recall(request) for request in requests]
         self.unanswered = [request for request, found in zip(requests, saved, strict=True) if not found]
+        self.answered += len(requests) - len(self.unanswered)
         if self.unanswered:
             raise _Unanswered
         return [found for found in saved if found]
@@ -57,7 +67,17 @@ class _SavedOnly:
 
 def next_requests(work: Callable[[Model], object], caller: Caller) -> list[Request]:
     """What the work asks for first that is not saved. Nothing, if the saved calls finish it."""
+    return _replayed(work, caller).unanswered
+
+
+def calls_behind(work: Callable[[Model], object], caller: Caller) -> int | None:
+    """How many of its calls the work finds saved before it has to stop. None, if they finish it."""
+    model = _replayed(work, caller)
+    return model.answered if model.unanswered else None
+
+
+def _replayed(work: Callable[[Model], object], caller: Caller) -> _SavedOnly:
     model = _SavedOnly(caller)
     with suppress(_Unanswered, Rejected):
         work(model)
-    return model.unanswered
+    return model

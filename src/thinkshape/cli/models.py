@@ -23,7 +23,9 @@ DEFAULTS = Generation()
 
 def evaluate(
     model: ModelName,
-    on: Annotated[str, Option(help='The problems: a file, a hub id or "generated".')],
+    on: Annotated[
+        str, Option(help='The problems: a benchmark such as gsm8k, a file, a hub id or "generated".')
+    ],
     out: Annotated[Path | None, Option(help="The file of outputs. By default, one in runs/eval.")] = None,
     method: options.MethodName = None,
     reward: options.Reward = None,
@@ -32,9 +34,11 @@ def evaluate(
     kind: options.Kind = None,
     split: options.Split = None,
     config: options.Config = None,
+    data_folder: options.DataFolder = None,
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
     temperature: options.Temperature = DEFAULTS.temperature,
+    samples: Annotated[int, Option(min=1, help="Outputs for each problem, for avg@k and pass@k.")] = 1,
     decoding: options.DecodingName = Decoding.name,
     decoding_set: options.DecodingSettings = None,
     batch_size: options.BatchSize = DEFAULTS.batch_size,
@@ -52,13 +56,16 @@ def evaluate(
     choice = ModelChoice(
         model,
         Engines(precision, trust_remote_code, options.server_settings(server, concurrency)),
-        Generation(max_tokens=max_tokens, temperature=temperature, batch_size=batch_size),
+        Generation(max_tokens=max_tokens, temperature=temperature, samples=samples, batch_size=batch_size),
         make_decoding(decoding, options.settings(decoding_set, "--decoding-set")),
         seed,
         *options.method_and_verifier(method, reward, verifier),
     )
     columns = options.assignments(column, "--column")
-    source = Source(source=on, config=config, split=split, limit=limit, kind=kind, columns=columns)
+    folder = str(data_folder) if data_folder else None
+    source = Source(
+        source=on, config=config, split=split, limit=limit, kind=kind, columns=columns, folder=folder
+    )
     result = evaluate_model(choice, source, out, Budget(token_budget), dry_run)
     if dry_run:
         display.show_estimate(result, as_json)

@@ -24,8 +24,11 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="ROLE=NAME", help="Name a column, as in answer=gold. Repeatable."),
 ]
-Kind = Annotated[Literal["math", "choice"] | None, Option(help="The kind of every problem.")]
+Kind = Annotated[Literal["math", "choice", "ifeval"] | None, Option(help="The kind of every problem.")]
 Split = Annotated[str | None, Option(help="The split of a data set.")]
+DataFolder = Annotated[
+    Path | None, Option(metavar="DIR", help="A folder with local copies of the named benchmarks.")
+]
 Config = Annotated[str | None, Option(help="The configuration of a hub data set.")]
 Limit = Annotated[int | None, Option(min=1, help="Take the first problems only.")]
 MaxTokens = Annotated[int, Option(min=1, help="The cap on each completion.")]

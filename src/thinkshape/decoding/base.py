@@ -1,10 +1,16 @@
 """What every decoding has, and the one that makes a single call."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Protocol
+from dataclasses import dataclass, replace
+from typing import ClassVar, NamedTuple, Protocol
 
+from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.settings import Settings
 from thinkshape.core.types import Completion, Model, Request
+from thinkshape.decoding.calls import Calls
+
+# The kind of problem whose reply is the answer itself, with nothing to box or to vote on.
+FREE_TEXT = "ifeval"
 
 
 class Tokenizer(Protocol):
@@ -15,20 +21,69 @@ class Tokenizer(Protocol):
         ...
 
 
+@dataclass(frozen=True)
+class Job:
+    """All that a decoding has of a problem: the standard request and the kind, never the reference answer."""
+
+    request: Request
+    kind: str
+    calls: Calls
+    tokenizer: Tokenizer
+
+    def instructed(self, request: Request) -> Completion:
+        """Where added instructions outgrow the context, the standard request stands in."""
+        return self.calls.if_it_fits(request) or self.calls.one(self.request)
+
+
+class PlannedCall(NamedTuple):
+    """`quoted` is the most tokens of earlier calls that its prompt will also hold."""
+
+    request: Request
+    quoted: int = 0
+    is_exceptional: bool = False
+
+
 class Decoding(Settings):
-    """Its fields are its settings. `decode` is written for one request; the caller batches across them."""
+    """Its fields are its settings. `write` is plain code for one problem; the caller batches across them."""
 
     name: ClassVar[str] = "standard"
     continues: ClassVar[bool] = False
+    starts_as_standard: ClassVar[bool] = True
 
-    @property
-    def max_calls(self) -> int:
-        return 1
+    def decode(self, request: Request, model: Model, tokenizer: Tokenizer, kind: str = "math") -> Completion:
+        calls = Calls(model)
+        return calls.billed(self.write(Job(request, kind, calls, tokenizer)))
 
-    def decode(self, request: Request, model: Model, tokenizer: Tokenizer) -> Completion:
-        return only(model.generate([request]))
+    def write(self, job: Job) -> Completion:
+        return job.calls.one(job.request)
+
+    def plan(self, request: Request, kind: str) -> list[PlannedCall]:
+        """Every call that `write` may make, in its order."""
+        return [PlannedCall(request)]
+
+    def is_sampled(self, temperature: float) -> bool:
+        """Whether another seed gives another output, in an evaluation at this temperature."""
+        return temperature > 0
 
 
 def only(completions: Sequence[Completion]) -> Completion:
     (completion,) = completions
     return completion
+
+
+def question_of(request: Request) -> str:
+    return request.messages[-1]["content"]
+
+
+def with_instructions(request: Request, instructions: str) -> Request:
+    """They go before the answer format. The user's message stays as it is: some tasks refer to its words."""
+    first, *rest = request.messages
+    if first["role"] != "system":
+        return replace(request, messages=[{"role": "system", "content": instructions}, first, *rest])
+    return replace(request, messages=[first | {"content": f"{instructions}\n\n{first['content']}"}, *rest])
+
+
+def siblings(request: Request, count: int, temperature: float) -> list[Request]:
+    """Independent samples of one request."""
+    seeds = (seed_from(request.seed, "sibling", place) for place in range(count))
+    return [replace(request, temperature=temperature, seed=seed) for seed in seeds]

@@ -14,8 +14,9 @@ from thinkshape.core.errors import TooLong
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.loops import MIN_REPEATS, loop_start
 from thinkshape.core.settings import Count, NonNegative
-from thinkshape.core.types import Completion, Model, Request
-from thinkshape.decoding.base import Decoding, Tokenizer, only
+from thinkshape.core.types import Completion, Request
+from thinkshape.decoding.base import Decoding, Job, PlannedCall, Tokenizer
+from thinkshape.decoding.calls import Calls
 
 ESCAPE_TEMPERATURE = 0.6
 
@@ -25,9 +26,9 @@ class Intervention(Decoding):
     continuations: Count = 1
     temperature: NonNegative | None = None
 
-    @property
-    def max_calls(self) -> int:
-        return 1 + self.continuations
+    def plan(self, request: Request, kind: str) -> list[PlannedCall]:
+        turns = range(1 + self.continuations)
+        return [PlannedCall(request, turn * request.max_tokens, is_exceptional=turn > 0) for turn in turns]
 
     @abstractmethod
     def cut(self, completion: Completion, tokenizer: Tokenizer) -> str | None:
@@ -36,8 +37,9 @@ class Intervention(Decoding):
     def default_temperature(self, request: Request) -> float:
         return request.temperature
 
-    def decode(self, request: Request, model: Model, tokenizer: Tokenizer) -> Completion:
-        completion = only(model.generate([request]))
+    def write(self, job: Job) -> Completion:
+        request, tokenizer = job.request, job.tokenizer
+        completion = job.calls.one(request)
         temperature = self.default_temperature(request) if self.temperature is None else self.temperature
         for turn in range(self.continuations):
             if completion.finish_reason != "length" or (kept := self.cut(completion, tokenizer)) is None:
@@ -49,7 +51,7 @@ class Intervention(Decoding):
                 temperature=temperature,
                 seed=seed_from(request.seed, turn),
             )
-            if (more := _continue(onward, kept_tokens, model)) is None:
+            if (more := _continue(onward, kept_tokens, job.calls)) is None:
                 break
             completion = _spliced(completion, kept, kept_tokens, more, tokenizer)
         return completion
@@ -83,11 +85,11 @@ class RepetitionElimination(Intervention):
         return request.temperature or ESCAPE_TEMPERATURE
 
 
-def _continue(request: Request, kept_tokens: int, model: Model) -> Completion | None:
+def _continue(request: Request, kept_tokens: int, calls: Calls) -> Completion | None:
     """With a fresh cap, or else, where the context is too small for that, with the room that the cut made."""
     for cap in (request.max_tokens, request.max_tokens - kept_tokens):
         try:
-            return only(model.generate([replace(request, max_tokens=cap)])) if cap > 0 else None
+            return calls.one(replace(request, max_tokens=cap)) if cap > 0 else None
         except TooLong:
             continue
     return None
@@ -105,7 +107,5 @@ def _spliced(
         text=text,
         tokens=tokens if counted else None,
         thinking_tokens=thought if counted and cut.thinking_tokens is not None else None,
-        prompt_tokens=(cut.prompt_tokens or 0) + (more.prompt_tokens or 0) or None,
         finish_reason=more.finish_reason,
-        discarded_tokens=cut.discarded_tokens + thinking.token_count(cut) - kept_tokens,
     )

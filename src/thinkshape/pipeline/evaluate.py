@@ -1,22 +1,27 @@
 """Evaluation: generate, grade, and save every output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.engine import Engine, LocalEngine
-from thinkshape.backends.estimate import Estimate, next_requests
-from thinkshape.core.errors import at_problem
+from thinkshape.backends.estimate import Estimate, calls_behind
+from thinkshape.core.errors import TooLong, UserError, at_problem
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation
 from thinkshape.core.types import Completion, Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
-from thinkshape.decoding.base import Decoding
+from thinkshape.decoding.base import Decoding, PlannedCall
 from thinkshape.pipeline.records import Tally, graded_record
+from thinkshape.progress import note
+
+# The place of a problem, and the number of its sample.
+Output = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,17 @@ class Evaluation:
     method: Method | None
     verifier: Verifier | None
 
+    def __post_init__(self) -> None:
+        decoding, samples = self.decoding, self.settings.samples
+        if samples > 1 and not decoding.is_sampled(self.settings.temperature):
+            cure = "`evaluate.temperature` (--temperature 0.6)"
+            if not decoding.is_sampled(1.0):
+                cure = "the decoding's own `temperature` (--decoding-set temperature=0.6)"
+            raise UserError(
+                f"The decoding {decoding.name} is greedy at temperature 0, so its {samples:,} samples of a "
+                f"problem would be alike. Raise {cure}, or take one sample."
+            )
+
     def generation_inputs(self) -> dict[str, Any]:
         """All that decides the generated text, the model aside."""
         inputs = self.prompt.identity(self.problems) | {
@@ -36,42 +52,86 @@ class Evaluation:
             "temperature": self.settings.temperature,
             "seed": self.seed if self.settings.temperature else None,
         }
+        if self.settings.samples > 1:
+            inputs["samples"] = self.settings.samples
         if type(self.decoding) is Decoding:
             return inputs
         return inputs | {"seed": self.seed, "decoding": {self.decoding.name: self.decoding.model_dump()}}
 
     def run(self, caller: Caller, label: str, out: Path) -> dict[str, Any]:
-        if self.decoding.continues and not isinstance(caller.engine, LocalEngine):
-            caller.engine.model.check_can_continue()
-        # Prompts of like length need less padding.
-        order = sorted(range(len(self.problems)), key=lambda index: -len(self.problems[index].question))
-        finished = caller.each(partial(self.decode, caller.engine), order, label)
-        completions = {order[place]: completion for place, completion in finished}
+        completions = self.generate(caller, label)
         tally, records = Tally(), []
-        for index, problem in enumerate(self.problems):
-            records.append(graded_record(problem, completions[index], self.method, self.verifier))
+        for index, sample in self._outputs():
+            record = graded_record(
+                self.problems[index], completions[index, sample], self.method, self.verifier
+            )
+            records.append(record | {"sample": sample} if self.settings.samples > 1 else record)
             tally.add(records[-1])
         write_jsonl(out, records)
         return tally.summary()
 
+    def generate(self, caller: Caller, label: str) -> dict[Output, Completion]:
+        if self.decoding.continues and not isinstance(caller.engine, LocalEngine):
+            caller.engine.model.check_can_continue()
+        cramped: set[Output] = set()
+
+        def work(output: Output, model: Model) -> Completion:
+            return self._decode(caller.engine, output, _Watched(model, partial(cramped.add, output)))
+
+        # Prompts of like length need less padding.
+        order = sorted(self._outputs(), key=lambda output: -len(self.problems[output[0]].question))
+        calls = sum(not call.is_exceptional for call in self._plan(order[0])) if order else 1
+        completions = {
+            order[at]: done for at, done in caller.each(work, order, label, calls, calls_at_once=1)
+        }
+        if cramped:
+            note(
+                f"For {len(cramped):,} of {len(order):,} output(s), a call of {self.decoding.name} outgrew "
+                "the model's context, and got a lower cap or was left out. Lower `max_tokens` to leave room."
+            )
+        return completions
+
     def estimate(self, caller: Caller | None) -> Estimate:
         """With no caller, as for a model that is still to be trained, no call is saved yet."""
-        requests = [self.request(index) for index in range(len(self.problems))]
-        if caller:
-            requests = [
-                request
-                for index in range(len(self.problems))
-                for request in next_requests(partial(self.decode, caller.engine, index), caller)
-            ]
-        return Estimate.of(requests, tries=self.decoding.max_calls)
+        total = Estimate()
+        for output in self._outputs():
+            behind = calls_behind(partial(self._decode, caller.engine, output), caller) if caller else 0
+            if behind is not None:
+                # The calls that are made are some of the plan's, in its order, so the rest bounds the rest.
+                for place, call in enumerate(self._plan(output)[behind:]):
+                    total += Estimate.of_call(call.request, call.quoted, call.is_exceptional and place > 0)
+        return total
 
-    def decode(self, engine: Engine, index: int, model: Model) -> Completion:
-        with at_problem(self.problems[index].id):
-            return self.decoding.decode(self.request(index), model, engine.model)
-
-    def request(self, index: int) -> Request:
+    def request(self, index: int, sample: int = 0) -> Request:
+        seed = seed_from(self.seed, index, sample) if sample else seed_from(self.seed, index)
         cap, temperature = self.settings.max_tokens, self.settings.temperature
-        return self.prompt.request(self.problems[index], cap, temperature, seed_from(self.seed, index))
+        return self.prompt.request(self.problems[index], cap, temperature, seed)
+
+    def _outputs(self) -> list[Output]:
+        return list(product(range(len(self.problems)), range(self.settings.samples)))
+
+    def _plan(self, output: Output) -> list[PlannedCall]:
+        return self.decoding.plan(self.request(*output), self.problems[output[0]].kind)
+
+    def _decode(self, engine: Engine, output: Output, model: Model) -> Completion:
+        problem = self.problems[output[0]]
+        with at_problem(problem.id):
+            return self.decoding.decode(self.request(*output), model, engine.model, problem.kind)
+
+
+@dataclass(frozen=True)
+class _Watched:
+    """A Model that reports the refusals which a decoding may get round."""
+
+    model: Model
+    on_too_long: Callable[[], object]
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        try:
+            return self.model.generate(requests)
+        except TooLong:
+            self.on_too_long()
+            raise
 
 
 def check_prompts_fit(

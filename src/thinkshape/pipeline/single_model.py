@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from thinkshape.backends.budget import Budget
@@ -54,14 +55,9 @@ def evaluate_model(
     evaluation = Evaluation(
         problems, prompt, choice.settings, choice.decoding, choice.seed, method, choice.verifier
     )
-    job = fingerprint(
-        [
-            choice.name,
-            choice.engines.precision,
-            choice.engines.server.extra_body,
-            evaluation.generation_inputs(),
-        ]
-    )[:10]
+    # An interrupted evaluation may go on with another number of samples.
+    inputs = {key: value for key, value in evaluation.generation_inputs().items() if key != "samples"}
+    job = fingerprint([choice.name, choice.engines.precision, choice.engines.server.extra_body, inputs])[:10]
     saved = SavedCalls((out.parent if out else EVAL_FOLDER) / f"{job}.calls.jsonl")
     caller = Caller(engine, saved, budget)
     result = {"model": choice.name, "benchmark": benchmark, "decoding": choice.decoding.name}
@@ -84,7 +80,12 @@ def evaluate_model(
 def ask_model(choice: ModelChoice, problem: Problem) -> Completion:
     engine, prompt, _ = _open(choice, [problem])
     request = prompt.request(problem, choice.settings.max_tokens, choice.settings.temperature, choice.seed)
-    return choice.decoding.decode(request, engine.model, engine.model)
+    if len(choice.decoding.plan(request, problem.kind)) == 1:
+        return choice.decoding.decode(request, engine.model, engine.model, problem.kind)
+    # A caller sends the calls of one step together, and keeps them when one of them is refused.
+    with TemporaryDirectory() as folder:
+        caller = Caller(engine, SavedCalls(Path(folder) / "calls.jsonl"), Budget())
+        return choice.decoding.decode(request, caller, engine.model, problem.kind)
 
 
 def _open(choice: ModelChoice, problems: list[Problem]) -> tuple[Engine, Prompt, dict[str, Any]]:

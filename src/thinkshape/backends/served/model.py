@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 from thinkshape.backends.served import parameters
 from thinkshape.backends.served.address import Address, read_key
@@ -62,7 +63,8 @@ class ServedModel:
 
     def _answer(self, request: Request) -> Completion:
         if not request.prefix:
-            return self._chat(request)
+            must_close = not request.thinking and request.schema is None and self._has_no_thinking_switch
+            return self._continue(request) if must_close else self._chat(request)
         if self._server().engine or request.prefix.strip() != thinking.OPEN:
             return self._continue(request)
         self._note_once(
@@ -91,6 +93,8 @@ class ServedModel:
         """As a last message, the prefix would pass through the template, which may close or drop thinking."""
         engine = self._engine()
         prompt = self._render(engine, request)
+        if not request.thinking and _opens_thinking(prompt):
+            prompt += f"\n{thinking.CLOSE}\n\n"
         opening = prompt[prompt.rfind(thinking.OPEN) :] if _opens_thinking(prompt) else ""
         prefix = thinking.after_prompt(opening, request.prefix)
         completion = self._call("/completions", {"prompt": prompt + prefix} | engine.RENDERED, request)
@@ -122,6 +126,15 @@ class ServedModel:
 
     def _render(self, engine: Engine, request: Request) -> str:
         return engine.render(request.messages, self._parameters.template_options(request))
+
+    @cached_property
+    def _has_no_thinking_switch(self) -> bool:
+        """A template such as R1-Distill's opens the thinking whatever it is told."""
+        if engine := self._server().engine:
+            with suppress(UserError):
+                probe = Request([{"role": "user", "content": "probe-question"}], 1, thinking=False)
+                return _opens_thinking(self._render(engine, probe))
+        return False
 
     def _engine(self) -> Engine:
         if engine := self._server().engine:

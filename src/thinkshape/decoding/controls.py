@@ -1,0 +1,50 @@
+"""Two controls that only change the request: no thinking at all, and thinking in a terse draft."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from thinkshape.core import thinking
+from thinkshape.core.settings import Count
+from thinkshape.core.types import Completion, Request
+from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall, with_instructions
+
+TERSE = (
+    "Think in shorthand. Jot down each step on a line of {words} words or fewer, with no full sentences and "
+    "no second checks. Then reply."
+)
+APART = f" Keep the jottings between {thinking.OPEN} and {thinking.CLOSE}, and out of the reply."
+
+
+class NoThinking(Decoding):
+    name: ClassVar[str] = "no-thinking"
+    starts_as_standard: ClassVar[bool] = False
+
+    def write(self, job: Job) -> Completion:
+        # Switching the thinking off adds a few tokens to the prompt.
+        request = self._request(job.request)
+        return job.calls.if_it_fits(request) or job.calls.one(request)
+
+    def plan(self, request: Request, kind: str) -> list[PlannedCall]:
+        return [PlannedCall(self._request(request))]
+
+    def _request(self, request: Request) -> Request:
+        return replace(
+            request, thinking=False, prefix="" if thinking.OPEN in request.prefix else request.prefix
+        )
+
+
+class TerseDraft(Decoding):
+    name: ClassVar[str] = "terse-draft"
+    starts_as_standard: ClassVar[bool] = False
+    words: Count = 5
+
+    def write(self, job: Job) -> Completion:
+        return job.instructed(self._request(job.request, job.kind))
+
+    def plan(self, request: Request, kind: str) -> list[PlannedCall]:
+        return [PlannedCall(self._request(request, kind))]
+
+    def _request(self, request: Request, kind: str) -> Request:
+        return with_instructions(
+            request, TERSE.format(words=self.words) + (APART if kind == FREE_TEXT else "")
+        )

@@ -1,0 +1,69 @@
+"""A control: the thinking is closed for the model once it reaches a budget, and the model must reply."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from thinkshape.core import thinking
+from thinkshape.core.fingerprint import seed_from
+from thinkshape.core.settings import Count
+from thinkshape.core.types import Completion, Request
+from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall
+
+CLOSING = f"\n{thinking.CLOSE}\n\n"
+# A closing tag means nothing to a model that writes no tags, so its reply is begun for it.
+LEAD_IN = "The final answer is"
+
+
+class ThinkingBudget(Decoding):
+    """The thinking and the reply together stay within the evaluation's cap."""
+
+    name: ClassVar[str] = "thinking-budget"
+    continues: ClassVar[bool] = True
+    starts_as_standard: ClassVar[bool] = False
+    tokens: Count = 512
+
+    def plan(self, request: Request, kind: str) -> list[PlannedCall]:
+        if self.tokens >= request.max_tokens:
+            return [PlannedCall(request)]
+        onward = self._onward(request, CLOSING + LEAD_IN)
+        return [PlannedCall(replace(request, max_tokens=self.tokens)), PlannedCall(onward, self.tokens)]
+
+    def write(self, job: Job) -> Completion:
+        request = job.request
+        first = job.calls.one(replace(request, max_tokens=min(self.tokens, request.max_tokens)))
+        if first.finish_reason != "length" or self.tokens >= request.max_tokens:
+            return replace(first, max_tokens=request.max_tokens)
+        shown, saved, is_forced = _begun(first, job.kind)
+        if (more := job.calls.if_it_fits(self._onward(request, shown))) is None:
+            return first
+        counted = first.tokens is not None and more.tokens is not None
+        # A model may go back to thinking, and then all that came before was thinking too.
+        thought = first.tokens if is_forced or more.thinking_tokens else first.thinking_tokens
+        return replace(
+            first,
+            text=saved + more.text,
+            tokens=thinking.token_count(first) + thinking.token_count(more) if counted else None,
+            thinking_tokens=None if thought is None else thought + (more.thinking_tokens or 0),
+            max_tokens=request.max_tokens,
+            finish_reason=more.finish_reason,
+        )
+
+    def _onward(self, request: Request, text: str) -> Request:
+        cap, seed = request.max_tokens - self.tokens, seed_from(request.seed, "reply")
+        return replace(request, prefix=request.prefix + text, max_tokens=cap, seed=seed)
+
+
+def _begun(first: Completion, kind: str) -> tuple[str, str, bool]:
+    """The text that the model goes on from, that text as it is saved, and whether the reply is forced."""
+    text = first.text.rstrip("\ufffd")  # The cut may fall inside a character, or inside a tag.
+    if text.strip() and thinking.OPEN.startswith(text.strip()):
+        text = thinking.OPEN
+    parts = thinking.split(text, first.thinking_open)
+    if parts.reply is None:
+        begun = max(size for size in range(len(thinking.CLOSE)) if text.endswith(thinking.CLOSE[:size]))
+        closed = text[: len(text) - begun].rstrip() + CLOSING
+        return closed, closed, True
+    if parts.closed or kind == FREE_TEXT:
+        # A space belongs to the token after it, so a prompt must not end in one.
+        return text.rstrip(" "), text.rstrip(" "), False
+    return f"{text.rstrip()}\n\n{LEAD_IN}", thinking.join(text, LEAD_IN), True

@@ -1,0 +1,60 @@
+"""A control: sample several times, and keep an output with the commonest answer."""
+
+from typing import ClassVar, NamedTuple
+
+from thinkshape.core.grading import judge
+from thinkshape.core.settings import Count, Positive
+from thinkshape.core.types import Completion, Problem, Request
+from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall, question_of, siblings
+
+# The grader finds a reply's answer only when it has a reference, of which just the form matters here.
+_ANY_REFERENCES = {"math": ("", "yes"), "choice": ("A",)}
+
+
+class _Ballot(NamedTuple):
+    answer: str
+    completion: Completion
+
+
+class MajorityVote(Decoding):
+    name: ClassVar[str] = "majority-vote"
+    starts_as_standard: ClassVar[bool] = False
+    samples: Count = 8
+    temperature: Positive = 0.7
+
+    def is_sampled(self, temperature: float) -> bool:
+        return True
+
+    def plan(self, request: Request, kind: str) -> list[PlannedCall]:
+        count = 1 if kind == FREE_TEXT else self.samples
+        return [PlannedCall(sample) for sample in siblings(request, count, self.temperature)]
+
+    def write(self, job: Job) -> Completion:
+        samples = job.calls.generate([call.request for call in self.plan(job.request, job.kind)])
+        question = question_of(job.request)
+        camps: list[list[_Ballot]] = []
+        for sample in samples:
+            if ballot := _ballot(sample, question, job.kind):
+                for camp in camps:
+                    if _agree(camp[0], ballot, question, job.kind):
+                        camp.append(ballot)
+                        break
+                else:
+                    camps.append([ballot])
+        # Of camps of one size, `max` takes the one that was founded first.
+        return max(camps, key=len)[0].completion if camps else samples[0]
+
+
+def _ballot(sample: Completion, question: str, kind: str) -> _Ballot | None:
+    for reference in _ANY_REFERENCES.get(kind, ()):
+        if answer := judge(Problem(question, reference, kind=kind), sample).answer:
+            return _Ballot(answer, sample)
+    return None
+
+
+def _agree(one: _Ballot, other: _Ballot, question: str, kind: str) -> bool:
+    """The grader allows a reply more forms than a reference, so each has a turn as the reference."""
+    if one.answer == other.answer or kind == "choice":
+        return one.answer == other.answer
+    turns = ((one, other), (other, one))
+    return any(judge(Problem(question, first.answer), second.completion).correct for first, second in turns)

@@ -1,0 +1,81 @@
+"""A model whose tokens are words, and whose text is a function of the request."""
+
+from fake_server import TOKEN
+
+from thinkshape.core import thinking
+from thinkshape.core.errors import TooLong
+from thinkshape.core.types import Completion, Request
+from thinkshape.decoding.registry import make_decoding
+
+SYSTEM = {"role": "system", "content": "Put the answer in \\boxed{}."}
+QUESTION = {"role": "user", "content": "What is half of one?"}
+
+
+def text_of(request):
+    return "\n".join(message["content"] for message in request.messages)
+
+
+class WordModel:
+    """It keeps every batch that it answered. `context` limits a prompt and its cap together."""
+
+    fingerprint = "words"
+
+    def __init__(self, write, opens_thinking=False, context=None):
+        self._write, self._opening, self._context = write, thinking.OPEN * opens_thinking, context
+        self.batches, self.written = [], []
+
+    @property
+    def requests(self):
+        return [request for batch in self.batches for request in batch]
+
+    def decode(self, name, kind="math", cap=100, prefix="", **settings):
+        request = Request([QUESTION] if kind == "ifeval" else [SYSTEM, QUESTION], cap, prefix)
+        return make_decoding(name, settings).decode(request, self, self, kind)
+
+    def count_tokens(self, text):
+        return len(TOKEN.findall(text))
+
+    def token_offset(self, text, share):
+        tokens = TOKEN.findall(text)
+        return len("".join(tokens[: round(share * len(tokens))]))
+
+    def check_fits(self, request, *_):
+        if self._context and self._read(request) + request.max_tokens > self._context:
+            raise TooLong("It does not fit.")
+
+    def unload(self):
+        pass
+
+    def generate(self, requests):
+        for request in requests:
+            self.check_fits(request)
+        self.batches.append(list(requests))
+        completions = [self._answer(request) for request in requests]
+        self.written += completions
+        return completions
+
+    def _read(self, request):
+        return self.count_tokens(text_of(request) + request.prefix)
+
+    def _answer(self, request):
+        tokens = TOKEN.findall(self._write(request))
+        text = "".join(tokens[: request.max_tokens])
+        is_open = thinking.ends_inside_thinking(self._opening * request.thinking + request.prefix)
+        return Completion(
+            text,
+            tokens=min(len(tokens), request.max_tokens),
+            thinking_tokens=self.count_tokens(text[: thinking.thinking_end(text, is_open)]),
+            prompt_tokens=self._read(request),
+            max_tokens=request.max_tokens,
+            finish_reason="length" if len(tokens) > request.max_tokens else "stop",
+            thinking_open=is_open,
+        )
+
+
+def in_turn(*texts, **options):
+    turns = iter(texts)
+    return WordModel(lambda request: next(turns), **options)
+
+
+def parts_of(completion):
+    return thinking.split(completion.text, completion.thinking_open)
