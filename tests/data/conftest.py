@@ -1,5 +1,8 @@
 import json
+import socket
 
+import datasets
+import huggingface_hub
 import pytest
 
 
@@ -14,3 +17,13 @@ def saved(tmp_path):
         return tmp_path / name
 
     return save
+
+
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a network call"))
+    monkeypatch.delenv("THINKSHAPE_DATA", raising=False)
+    monkeypatch.chdir(tmp_path)

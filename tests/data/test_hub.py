@@ -1,9 +1,6 @@
 """The `datasets` path, on local folders and with the hub switched off."""
 
-import socket
-
 import datasets
-import huggingface_hub
 import pytest
 
 from thinkshape.core.errors import UserError
@@ -19,13 +16,7 @@ configs:
 """
 
 
-@pytest.fixture(autouse=True)
-def offline(monkeypatch, tmp_path):
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "cache")
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a network call"))
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("offline")
 
 
 @pytest.fixture

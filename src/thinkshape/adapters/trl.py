@@ -7,7 +7,7 @@ from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.types import Completion, Method, Problem, Score
-from thinkshape.data.problems import problem_from_row
+from thinkshape.data.problem_rows import problem_from_row
 
 
 def trl_reward(
@@ -19,7 +19,7 @@ def trl_reward(
 ) -> Callable[..., list[float]]:
     """A reward function for `GRPOTrainer(reward_funcs=...)`. It also logs each term of the reward.
 
-    The data set needs an answer column; `columns` and `kind` are as for `load_problems`.
+    The data set needs an answer column, or IFEval's; `columns` and `kind` are as for `load_problems`.
     `thinking_open` says whether prompts end inside the thinking; by default each prompt is looked at.
     """
 

@@ -10,12 +10,12 @@ from thinkshape.backends.budget import Budget
 from thinkshape.backends.saved_calls import SavedCalls
 from thinkshape.cli import display, options
 from thinkshape.core.errors import BudgetSpent
-from thinkshape.data.problems import load_problems
 from thinkshape.methods.registry import make_method, make_verifier
 from thinkshape.pipeline.annotate import beside, describe_yield, rejected_path
 from thinkshape.pipeline.engines import Engines
+from thinkshape.pipeline.sources import load_source
 from thinkshape.pipeline.teachers import Teachers
-from thinkshape.runs.recipe import RULES, OtherModel, Teacher, Traces
+from thinkshape.runs.recipe import RULES, OtherModel, Source, Teacher, Traces
 
 TRACES = Traces()
 OwnServer = Annotated[
@@ -24,7 +24,9 @@ OwnServer = Annotated[
 
 
 def annotate(
-    file: Annotated[str, Argument(help='Problems with worked solutions: a file, a hub id or "generated".')],
+    file: Annotated[
+        str, Argument(help='Problems with worked solutions: a file, a hub id, a name or "generated".')
+    ],
     method: Annotated[str, Option(help="graph, diversity, plain, or your_file.py:YourClass.")],
     out: Annotated[Path, Option(help="The training rows. Rejected rows and saved calls go beside them.")],
     teacher: Annotated[
@@ -46,6 +48,7 @@ def annotate(
     split: options.Split = None,
     config: options.Config = None,
     limit: options.Limit = None,
+    data_folder: options.DataFolder = None,
     batch_size: options.BatchSize = TRACES.batch_size,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
@@ -62,7 +65,11 @@ def annotate(
         options.check_output(written, file)
     checker = make_verifier(verifier, {})
     columns = options.assignments(column, "--column")
-    problems = load_problems(file, split=split, config=config, columns=columns, kind=kind, limit=limit)
+    folder = str(data_folder) if data_folder else None
+    source = Source(
+        source=file, split=split, config=config, columns=columns, kind=kind, limit=limit, folder=folder
+    )
+    problems = load_source(source, "train", checker)
     engines = Engines(precision, trust_remote_code, options.server_settings(server, concurrency))
     for_edges, for_traces = (
         options.server_settings(own, concurrency) if own else None for own in (edge_server, traces_server)

@@ -7,15 +7,28 @@ from typing import Annotated
 from typer import Argument, Option
 
 from thinkshape.cli import display, options
+from thinkshape.core.errors import UserError
+from thinkshape.data.joining import joined_outputs
 from thinkshape.data.outputs import read_outputs
 from thinkshape.pipeline.score import score_outputs
+from thinkshape.pipeline.sources import load_source
+from thinkshape.runs.recipe import Source
 
 
 def score(
-    file: Annotated[Path, Argument(help="Saved outputs, with their reference answers.")],
+    file: Annotated[Path, Argument(help="Saved outputs, with their reference answers unless --on has them.")],
     method: options.MethodName = None,
     reward: options.Reward = None,
     out: Annotated[Path | None, Option(help="Write each output with its verdict and reward.")] = None,
+    on: Annotated[
+        str | None, Option(metavar="SOURCE", help="Take the references from this benchmark, file or hub id.")
+    ] = None,
+    split: options.Split = None,
+    config: options.Config = None,
+    data_folder: options.DataFolder = None,
+    seed: Annotated[
+        int | None, Option(min=0, max=2**32 - 1, help="The seed that shuffled the choices of --on.")
+    ] = None,
     verifier: options.VerifierName = None,
     column: options.Columns = None,
     kind: options.Kind = None,
@@ -25,14 +38,25 @@ def score(
     """Grade and measure saved outputs."""
     options.check_output(out, file)
     columns = options.assignments(column, "--column")
-    outputs = partial(read_outputs, file, columns=columns, kind=kind, thinking_open=thinking_open or None)
-    summary = score_outputs(outputs, *options.method_and_verifier(method, reward, verifier), out)
+    scorer, checker = options.method_and_verifier(method, reward, verifier)
+    outputs = partial(read_outputs, file, kind=kind)
+    if on is not None:
+        options.check_output(out, on)
+        folder = str(data_folder) if data_folder else None
+        source = Source(source=on, split=split, config=config, seed=seed, kind=kind, folder=folder)
+        outputs = partial(joined_outputs, file, load_source(source, "test", checker), on)
+    elif (split, config, data_folder, seed) != (None,) * 4:
+        raise UserError("--split, --config, --data-folder and --seed describe a source. Add --on SOURCE.")
+    read = partial(outputs, columns=columns, thinking_open=thinking_open or None)
+    summary = score_outputs(read, scorer, checker, out)
     if as_json:
         display.show_json(summary)
         return
     display.show_results([summary])
     if summary["accuracy"] is None:
-        display.show("If the file has answers, name their column with --column answer=NAME.")
+        display.show(
+            "If the file has answers, name their column with --column answer=NAME; if not, use --on SOURCE."
+        )
     display.show(f"{summary['loops']:,} output(s) loop.")
     if "reward" in summary:
         terms = ", ".join(f"{name} {value:+.3f}" for name, value in summary.get("terms", {}).items())

@@ -9,6 +9,7 @@ from thinkshape.core.types import Message, Problem, Request
 ANSWER_FORMATS = {
     "math": "Put the answer in \\boxed{}.",
     "choice": "Put the letter of the right option in \\boxed{}.",
+    "ifeval": "",
 }
 
 

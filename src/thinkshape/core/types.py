@@ -7,7 +7,7 @@ from typing import Any, Literal, Protocol
 
 from thinkshape.core.errors import UserError
 
-KINDS = ("math", "choice")
+KINDS = ("math", "choice", "ifeval")
 
 Message = dict[str, str]
 
@@ -19,7 +19,10 @@ def check_kind(kind: str) -> None:
 
 @dataclass(frozen=True)
 class Problem:
-    """A question and its reference answer. `trace` is a worked solution or a model's own reasoning."""
+    """A question and its reference answer. `trace` is a worked solution or a model's own reasoning.
+
+    An "ifeval" problem has no answer: `meta` holds its `instruction_id_list` and `kwargs`.
+    """
 
     question: str
     answer: str
@@ -102,7 +105,10 @@ class Score:
 
 @dataclass(frozen=True)
 class Verdict:
-    """How a reply was graded. `answer` is the final answer as the reply gave it, if it gave one."""
+    """How a reply was graded. `answer` is the final answer as the reply gave it, if it gave one.
+
+    A reply to an "ifeval" problem is judged whole, and has no such answer.
+    """
 
     correct: bool
     answer: str | None = None

@@ -35,9 +35,13 @@ def with_options(question: str, answer: str, value: Any, cells: Cells) -> tuple[
     labels, texts = _options(unpacked(value), cells)
     lettered = dict(zip(ascii_uppercase, texts, strict=False))
     if question and not all(_is_listed(letter, text, question) for letter, text in lettered.items()):
-        listing = "\n".join(f"{letter}. {text}" for letter, text in lettered.items())
-        question = f"{question}\n\n{listing}"
+        question = listed(question, texts)
     return question, answer and _letter(answer, labels, lettered, cells)
+
+
+def listed(question: str, options: list[str]) -> str:
+    lines = (f"{letter}. {text}" for letter, text in zip(ascii_uppercase, options, strict=False))
+    return "\n".join([question, "", *lines])
 
 
 def _options(value: Any, cells: Cells) -> tuple[list[str], list[str]]:

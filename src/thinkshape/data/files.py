@@ -94,6 +94,12 @@ def write_jsonl(path: str | os.PathLike[str], rows: Iterable[Mapping[str, Any]])
         temporary.unlink(missing_ok=True)
 
 
+def data_stem(name: str) -> str | None:
+    """A file's name without its endings, if it is in a format that we read."""
+    stem, dot, extension = name.lower().removesuffix(".gz").rpartition(".")
+    return stem if dot + extension in EXTENSIONS else None
+
+
 def expand_home(path: str | os.PathLike[str]) -> Path:
     with suppress(RuntimeError):  # A name such as ~$draft.csv has no home to expand.
         return Path(path).expanduser()

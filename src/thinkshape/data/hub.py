@@ -4,8 +4,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from thinkshape.core.errors import UserError
+from thinkshape.core.errors import Unavailable, UserError
+from thinkshape.data.roles import normal_name
 from thinkshape.data.rows import Row, numbered_rows
+
+TIMEOUT_SECONDS = 10
 
 
 def read_dataset(source: str, split: str | None, config: str | None) -> Iterator[Row]:
@@ -32,13 +35,17 @@ def _load(source: str, split: str | None, config: str | None) -> Any:
     if is_saved and config is not None:
         raise UserError(f"{source} was written by save_to_disk, so it has no configs. Leave out config.")
     try:
+        if not Path(source).is_dir():
+            _check_reachable(source)
         loaded = (
             datasets.load_from_disk(source)
             if is_saved
             else datasets.load_dataset(source, config, split=split)
         )
     except Exception as error:  # `datasets`, the hub client and Arrow share no narrower base.
-        raise UserError(_explain(source, error)) from error
+        if Path(source).is_dir() or _wrong_part(error):
+            raise UserError(_explain(source, error)) from error
+        raise Unavailable(_explain(source, error), source) from error
     splits = loaded if isinstance(loaded, dict) else {split: loaded}
     if split is None and len(splits) == 1:
         return next(iter(splits.values()))
@@ -48,14 +55,38 @@ def _load(source: str, split: str | None, config: str | None) -> Any:
     return splits[split]
 
 
+def _check_reachable(source: str) -> None:
+    """`datasets` retries for half a minute, which is worth it only if it has a cached copy to end on."""
+    import datasets
+    from huggingface_hub import HfApi
+    from huggingface_hub.errors import HfHubHTTPError
+
+    owner, _, name = source.partition("/")
+    cached = Path(datasets.config.HF_DATASETS_CACHE).glob(f"{owner}___*")
+    if datasets.config.HF_HUB_OFFLINE or normal_name(owner + name) in {normal_name(c.name) for c in cached}:
+        return
+    try:
+        HfApi().dataset_info(source, timeout=TIMEOUT_SECONDS)
+    except HfHubHTTPError as error:
+        if error.response.status_code >= 500:  # `datasets` explains a refusal better.
+            raise
+
+
+def _wrong_part(error: Exception) -> str | None:
+    """Which of config and split the user has to set, if that is the trouble."""
+    said = str(error).lower() if isinstance(error, ValueError) else ""
+    # Offline, `datasets` blames the config when the cache holds another one.
+    return (
+        None if "find cache" in said else next((part for part in ("config", "split") if part in said), None)
+    )
+
+
 def _explain(source: str, error: Exception) -> str:
     said = " ".join(str(error).partition("Example of usage")[0].split()).rstrip(".") or type(error).__name__
     if "gated" in said.lower():
         cure = "Accept its terms on the hub, then log in with `hf auth login` or set HF_TOKEN."
-    elif isinstance(error, ValueError) and "config" in said.lower():
-        cure = "Set config to one of these."
-    elif isinstance(error, ValueError) and "split" in said.lower():
-        cure = "Set split to one of these."
+    elif part := _wrong_part(error):
+        cure = f"Set {part} to one of these."
     elif Path(source).is_dir():
         cure = "Name one file inside the folder instead."
     elif isinstance(error, FileNotFoundError):

@@ -1,21 +1,23 @@
-"""Problems from a file, a hub data set or the built-in generator."""
+"""Problems from a file, a hub data set, a named benchmark or the built-in generator."""
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.types import Problem, check_kind
-from thinkshape.data.cells import Cells
+from thinkshape.data.benchmarks import NamedSet, named_rows, named_set, suggest_set
 from thinkshape.data.files import EXTENSIONS, expand_home, read_rows
 from thinkshape.data.generator import generate_problems
 from thinkshape.data.hub import read_dataset
-from thinkshape.data.records import Record, model_text, read_record, usual_kind
+from thinkshape.data.problem_rows import problem_records
+from thinkshape.data.records import usual_kind
 from thinkshape.data.roles import checked_columns
 from thinkshape.data.rows import Row
+from thinkshape.progress import note
 
 GENERATED = "generated"
 GENERATED_COUNT = 1000
@@ -32,11 +34,13 @@ def load_problems(
     kind: str | None = None,
     limit: int | None = None,
     seed: int | None = None,
+    folder: str | os.PathLike[str] | None = None,
 ) -> list[Problem]:
-    """Read problems from a file, a hub data set or a folder laid out like one, or from "generated".
+    """Read problems from a file, a hub data set or a folder like one, a benchmark's name or "generated".
 
     `columns` maps a role, such as "question", to a column's name. `limit` takes the first rows.
     `seed` chooses among generated problems, and the config "diverse" gives them traces that change approach.
+    For a benchmark, `seed` shuffles the choices, and `folder` (or THINKSHAPE_DATA) holds a local copy.
     Input that cannot be read in full raises UserError.
     """
     if kind is not None:
@@ -50,28 +54,32 @@ def load_problems(
         if kind not in (None, "math"):
             raise UserError(f"Generated problems are of kind math, not {kind}. Leave the kind out.")
         return generate_problems(split or "train", limit or GENERATED_COUNT, seed or 0, config)
-    if seed is not None:
-        raise UserError(f"Only generated problems have a seed. Leave it out for {source}.")
-    records = []
-    questions: dict[str, str] = {}
-    for number, row in enumerate(islice(_rows(source, split, config, columns), limit), 1):
-        cells = Cells(row, columns)
-        record = _complete_record(cells, number)
-        if questions.setdefault(record.id, record.question) != record.question:
-            raise cells.error(
-                f"an earlier row has the id {record.id!r} and another question. "
-                'Make the ids differ, or set columns to {"id": ""} to number the rows.'
-            )
-        records.append(record)
+    if named := named_set(source, folder):
+        _check_options(named, config, kind)
+        rows = named_rows(named, str(source), split, folder)
+        kind = named.kind
+    else:
+        rows = enumerate(_rows(source, split, config, columns), 1)
+    left_out = Counter[str]()
+    records = list(islice(problem_records(rows, named, columns, kind, seed, left_out), limit))
+    if left_out:
+        reasons = ", ".join(f"{reason}: {count:,}" for reason, count in left_out.most_common())
+        note(f"{source}: {left_out.total():,} row(s) cannot be used, and are left out ({reasons}).")
+    if not records:
+        raise UserError(f"{source} has no usable rows in this split. Choose another split or slice.")
     usual = usual_kind(records)
     return [record.problem(kind or record.kind or usual) for record in records]
 
 
-def problem_from_row(
-    row: dict[str, Any], place: str, columns: Mapping[str, str] | None, kind: str | None
-) -> Problem:
-    record = _complete_record(Cells(Row(place, row), checked_columns(columns)), 1)
-    return record.problem(kind or record.kind or usual_kind([record]))
+def _check_options(named: NamedSet, config: str | None, kind: str | None) -> None:
+    if config not in (None, named.config):
+        raise UserError(
+            f"{named.name} is the config {named.config}. For another, give the id {named.hub_id}."
+        )
+    if kind not in (None, named.kind):
+        raise UserError(
+            f"The problems of {named.name} are of kind {named.kind}, not {kind}. Leave the kind out."
+        )
 
 
 def _rows(
@@ -89,28 +97,14 @@ def _rows(
         return read_rows(path, columns)
     if isinstance(source, str) and _is_hub_id(source):
         return read_dataset(source, split, config)
-    hint = "" if path.suffix else f', or give a hub id (owner/name) or "{GENERATED}"'
-    raise UserError(f"There is no file {path}. Check the path{hint}.")
+    if path.suffix:
+        raise UserError(f"There is no file {path}. Check the path.")
+    raise UserError(
+        f'There is no file {path}. Check the path, or give a hub id (owner/name), "{GENERATED}" or '
+        f"a benchmark's name.{suggest_set(path.name)}"
+    )
 
 
 def _is_hub_id(source: str) -> bool:
     is_file_name = source.lower().endswith(FILE_ENDINGS)
     return bool(HUB_ID.fullmatch(source)) and not is_file_name and not Path(source).parent.is_dir()
-
-
-def _complete_record(cells: Cells, number: int) -> Record:
-    spare_trace = None if cells.has("trace") else model_text(cells)
-    if spare_trace is None and not cells.has("trace") and isinstance(cells.peek("thinking"), str):
-        spare_trace = cells.text("thinking")
-    record = read_record(cells, number, spare_trace)
-    if not record.question:
-        if cells.has("messages") and not cells.has("question"):
-            raise cells.error("the messages have no question in a user turn. Add one or remove the row.")
-        raise cells.missing("question")
-    if not record.answer:
-        if record.trace and not cells.has("answer"):
-            raise UserError(
-                f"{cells.missing('answer')} Or end the solution with '#### answer' or \\boxed{{answer}}."
-            )
-        raise cells.missing("answer")
-    return record

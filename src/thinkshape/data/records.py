@@ -10,6 +10,7 @@ from thinkshape.core.types import KINDS, Problem
 from thinkshape.data.cells import Cells
 from thinkshape.data.chat import Chat, is_chat, read_chat
 from thinkshape.data.choices import is_option_letter, take_options, with_options
+from thinkshape.data.instructions import KEY, instruction_meta, key_text
 from thinkshape.data.values import as_typed, is_blank
 
 SPREADSHEET_ERRORS = ("#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
@@ -55,11 +56,17 @@ def read_record(cells: Cells, number: int, spare_trace: str | None = None) -> Re
     if not is_blank(options := take_options(cells, answer)):
         question, answer = with_options(question, answer, options, cells)
         kind = "choice"
-    row_id = cells.text("id").strip() or str(number)
+    row_id = cells.text("id").strip()
     others = cells.others()
     # Rows that we wrote keep their other columns under `meta`.
     nested = others.pop("meta") if isinstance(others.get("meta"), dict) else {}
-    return Record(row_id, question, answer, kind, trace, {**system, **nested, **others})
+    meta = {**system, **nested, **others}
+    if kind in (None, "ifeval") and (with_instructions := instruction_meta(meta)):
+        meta, kind = with_instructions, "ifeval"
+        answer = answer if cells.has("answer") else ""
+        if not row_id and not cells.is_named("id"):
+            row_id = key_text(meta.pop(KEY, None))
+    return Record(row_id or str(number), question, answer, kind, trace, meta)
 
 
 def model_text(cells: Cells) -> str | None:

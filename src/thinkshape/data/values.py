@@ -2,12 +2,20 @@
 
 import ast
 import math
+import re
 from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 from thinkshape.data.json_rows import DECODER
 from thinkshape.data.rows import Numeral
+
+_TOKEN = re.compile(
+    r"""(?P<dropped>\barray\(|,\s*+dtype=[^)]*+\)?|\))
+      | (?P<value>'(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\w.+-]++)
+      | \S""",
+    re.VERBOSE,
+)
 
 
 def is_blank(value: Any) -> bool:
@@ -29,10 +37,25 @@ def as_typed(value: Any) -> str:
 def unpacked(value: Any) -> Any:
     """A list or object that a CSV cell holds as text: JSON, or Python's own form, which pandas writes."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
-        for parse in (DECODER.decode, ast.literal_eval):
+        for parse in (DECODER.decode, _literal):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(value.strip())
     return value
+
+
+def _literal(text: str) -> Any:
+    """Lists from Parquet are written as NumPy prints them: `['a' 'b']`, `array([1], dtype=int32)`."""
+    pieces, follows_value = [], False
+    for token in _TOKEN.finditer(text):
+        if not token["dropped"]:
+            if follows_value and (token["value"] or token[0] in "[{"):
+                pieces.append(",")
+            pieces.append("None" if token[0] == "nan" else token[0])
+            follows_value = bool(token["value"]) or token[0] in "]}"
+    try:
+        return ast.literal_eval("".join(pieces))
+    except (SyntaxError, ValueError):  # Tuples and prefixed strings, which NumPy does not write.
+        return ast.literal_eval(text)
 
 
 def comparable(value: Any) -> Any:

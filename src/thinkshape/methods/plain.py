@@ -48,6 +48,8 @@ class PlainMethod:
             raise Rejected("cut-off trace")
         if parts.thinking:
             return thinking.join(parts.thinking, parts.reply)
+        if problem.kind == "ifeval" and parts.reply:
+            raise Rejected("no thinking", "the trace of an ifeval problem needs thinking, and then a reply")
         solution = _CALCULATOR_NOTE.sub("", parts.reply)
         working = _ANSWER_LINE.sub("", solution).strip()
         if not working:

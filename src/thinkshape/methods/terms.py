@@ -4,13 +4,22 @@ import math
 from collections.abc import Mapping
 from typing import TypeVar
 
-from thinkshape.core.errors import UserError
+from thinkshape.core.errors import Rejected, UserError
 from thinkshape.core.thinking import token_count
-from thinkshape.core.types import Completion
+from thinkshape.core.types import Completion, Problem
 
 DEFAULT_MAX_TOKENS = 8192
 
 _Number = TypeVar("_Number", int, float)
+
+
+def require_final_answer(problem: Problem) -> None:
+    if problem.kind == "ifeval":
+        raise Rejected(
+            "no final answer",
+            "this shape is drawn around an answer, and an ifeval problem has none. "
+            "Use such problems for GRPO, or annotate them with the plain method",
+        )
 
 
 def share_of_cap(completion: Completion) -> float:

@@ -14,6 +14,8 @@ from thinkshape.core.errors import BudgetSpent, Rejected, UserError
 from thinkshape.core.grading import judge
 from thinkshape.core.types import Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
+from thinkshape.methods.diversity import DiversityMethod
+from thinkshape.methods.graph import GraphMethod
 from thinkshape.methods.registry import prompt_for
 from thinkshape.pipeline.records import problem_fields
 from thinkshape.pipeline.teaching import estimate_teaching, or_rejection, with_teacher
@@ -76,7 +78,7 @@ class Annotation:
     def estimate(self, problems: Sequence[Problem]) -> Estimate:
         total = Estimate()
         for problem in problems:
-            if self.sampler and lacks_trace(problem):
+            if self.sampler and self._needs_trace(problem):
                 cost, sampled = self.sampler.estimate(problem)
                 total += cost
                 if isinstance(sampled, Rejected):
@@ -87,11 +89,16 @@ class Annotation:
                 total += estimate_teaching(partial(self.method.annotate, problem), planned, self.teacher)
         return total
 
+    def _needs_trace(self, problem: Problem) -> bool:
+        """Nothing is paid for the trace of a problem that the method will reject in any case."""
+        is_refused = problem.kind == "ifeval" and type(self.method) in (GraphMethod, DiversityMethod)
+        return lacks_trace(problem) and not is_refused
+
     def _planned(self, problem: Problem) -> list[Request]:
         return self.method.teacher_requests(problem) if hasattr(self.method, "teacher_requests") else []
 
     def _sample(self, problems: Sequence[Problem]) -> Iterator[tuple[int, Problem | Rejected]]:
-        bare = [index for index, problem in enumerate(problems) if lacks_trace(problem)]
+        bare = [index for index, problem in enumerate(problems) if self._needs_trace(problem)]
         if self.sampler and bare:
             note(
                 f"{len(bare):,} of {len(problems):,} problems have no trace, so one is sampled. If the data "
@@ -111,6 +118,8 @@ class Annotation:
                 f"{problem.id}. Return the completion as text, or raise thinkshape.Rejected."
             )
         verdict = judge(problem, target, self.verifier)
+        if not verdict.correct and problem.kind == "ifeval":
+            return Rejected("wrong reply", "it does not follow every instruction")
         if not verdict.correct:
             return Rejected(
                 "wrong reply", f"it gives {verdict.answer!r}, and the reference is {problem.answer!r}"

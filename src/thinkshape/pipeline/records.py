@@ -5,15 +5,17 @@ from dataclasses import asdict
 from typing import Any
 
 from thinkshape.core import thinking
-from thinkshape.core.grading import judge
+from thinkshape.core.grading import has_reference, judge
+from thinkshape.core.grading.instructions import instruction_verdicts
 from thinkshape.core.loops import is_looping
-from thinkshape.core.statistics import share_interval
 from thinkshape.core.types import Completion, Method, Problem, Verifier
 from thinkshape.methods.diversity import DiversityMethod
 from thinkshape.methods.diversity.metrics import diversity_metrics
+from thinkshape.pipeline.samples import Samples
 
 Record = dict[str, Any]
 DIVERSITY_METRICS = ("transitions", "candidates", "repeated", "unique", "true_ratio")
+READINGS = ("strict", "loose")
 
 
 def problem_fields(problem: Problem) -> Record:
@@ -27,12 +29,16 @@ def graded_record(
     """With no reference answer there is no verdict and no reward: `correct` is None."""
     written = asdict(completion)
     record = problem_fields(problem) | {"trace": problem.trace, "completion": written.pop("text")} | written
-    if not problem.answer and verifier is None:
+    if not has_reference(problem) and verifier is None:
         if isinstance(method, DiversityMethod):
             record["metrics"] = diversity_metrics(problem, completion.text)
         return record | {"correct": None, "given": None, "timed_out": False}
     verdict = judge(problem, completion, verifier)
     record |= {"correct": verdict.correct, "given": verdict.answer, "timed_out": verdict.timed_out}
+    if problem.kind == "ifeval" and verifier is None:
+        record |= instruction_verdicts(
+            problem, thinking.split(completion.text, completion.thinking_open).reply
+        )
     if method:
         score = method.score(problem, completion)
         record |= {"reward": score.total, "terms": dict(score.terms), "metrics": dict(score.metrics)}
@@ -40,11 +46,12 @@ def graded_record(
 
 
 class Tally:
-    """Running totals, so that a file of any length is measured in constant memory."""
+    """Running totals, so that no text is kept in memory."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
         self._sums: dict[tuple[str, str], tuple[float, int]] = {}
+        self._samples = Samples()
 
     def add(self, record: Record) -> None:
         text, thinking_open = record["completion"], record["thinking_open"]
@@ -63,20 +70,29 @@ class Tally:
             timeouts=int(record["timed_out"]),
             estimated=int(record["tokens"] is None or record["thinking_tokens"] is None),
         )
+        if record["correct"] is not None:
+            self._samples.add(record)
+        for reading in READINGS if "strict" in record else ():
+            self._measure("", f"prompt_{reading}", all(record[reading]))
+            for followed in record[reading]:
+                self._measure("", f"instruction_{reading}", followed)
         means = {"thinking_tokens": thought, "reply_tokens": max(tokens - thought, 0)}
         means |= {key: record.get(key) for key in ("prompt_tokens", "discarded_tokens", "reward")}
         for group, values in (("", means), *((key, record.get(key, {})) for key in ("terms", "metrics"))):
             for name, value in values.items():
                 if value is not None:
-                    total, count = self._sums.get((group, name), (0.0, 0))
-                    self._sums[group, name] = (total + value, count + 1)
+                    self._measure(group, name, value)
+
+    def _measure(self, group: str, name: str, value: float) -> None:
+        total, count = self._sums.get((group, name), (0.0, 0))
+        self._sums[group, name] = (total + value, count + 1)
 
     def summary(self) -> dict[str, Any]:
         counts, graded = self._counts, self._counts["graded"]
         summary: dict[str, Any] = {
             "n": counts["n"],
             "accuracy": counts["correct"] / graded if graded else None,
-            "accuracy_interval": list(share_interval(counts["correct"], graded)) if graded else None,
+            **self._samples.summary(),
             "ungraded": counts["n"] - graded,
             **{key: counts[key] for key in ("overflows", "empty_replies", "loops", "timeouts")},
             "tokens_estimated": counts["estimated"] > 0,

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from thinkshape.core.grading import check_reference, has_reference
 from thinkshape.core.types import Completion, Method, Problem, Verifier
 from thinkshape.data.files import write_jsonl
 from thinkshape.pipeline.records import Record, Tally, graded_record
@@ -18,7 +19,11 @@ def score_outputs(
     out: Path | None,
 ) -> dict[str, Any]:
     # Reading is cheap beside grading. A first pass finds a bad row at once, and gives the time left.
-    total, tally = sum(1 for _ in read()), Tally()
+    total, tally = 0, Tally()
+    for problem, _ in read():
+        total += 1
+        if verifier is None and has_reference(problem):
+            check_reference(problem)
 
     def records() -> Iterator[Record]:
         with progress_bar("score", total, "output") as bar:

@@ -5,15 +5,18 @@ from pathlib import Path
 from thinkshape.core.errors import UserError
 from thinkshape.core.grading import check_reference
 from thinkshape.core.types import Problem, Verifier
+from thinkshape.data.benchmarks import NamedSet, named_set
 from thinkshape.data.problems import GENERATED, load_problems
 from thinkshape.runs.recipe import Source
 
 
 def load_source(source: Source, generated_split: str, verifier: Verifier | None) -> list[Problem]:
-    """`generated_split` keeps an evaluation off the generator's training problems, unless asked for."""
+    """`generated_split` is what the problems are for, and the default split of any source with a name."""
     options = source.model_dump(exclude={"source", "name"})
     if source.source == GENERATED:
         options["split"] = source.split or generated_split
+    elif not source.split and (named := named_set(source.source, source.folder)):
+        options["split"] = _split_for(named, generated_split)
     problems = load_problems(source.source, **options)
     if verifier is None:
         try:
@@ -24,6 +27,17 @@ def load_source(source: Source, generated_split: str, verifier: Verifier | None)
     return problems
 
 
+def _split_for(named: NamedSet, purpose: str) -> str:
+    if purpose == "validation" and len(named.splits) > 1:
+        raise UserError(
+            f"{named.name} has no split for validation. Give `data.validation` a `split`, such as "
+            "train[:200], or hold out a share of the training problems, such as 0.05."
+        )
+    return purpose if purpose in named.splits else named.default_split
+
+
 def benchmark_name(source: Source) -> str:
+    if named := named_set(source.source, source.folder):
+        return source.name or named.name
     path = Path(source.source)
     return source.name or (Path(path.name.removesuffix(".gz")).stem if path.is_file() else path.name)

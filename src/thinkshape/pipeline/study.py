@@ -12,7 +12,7 @@ from thinkshape.backends.caller import Caller
 from thinkshape.backends.estimate import Estimate
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected, UserError
-from thinkshape.core.grading import judge
+from thinkshape.core.grading import has_reference, judge
 from thinkshape.core.statistics import linear_fit
 from thinkshape.core.tags import strip_tags
 from thinkshape.core.types import Completion, Model, Problem, Request, Verifier
@@ -62,7 +62,7 @@ def name_models(
     for path, rows in files.items():
         file_name = stems[path] if [*stems.values()].count(stems[path]) == 1 else str(path)
         for problem, completion in rows:
-            if not problem.answer and verifier is None:
+            if not has_reference(problem) and verifier is None:
                 raise UserError(
                     f"{path}: output {problem.id} has no reference answer, and the study needs accuracy. "
                     "Add it, or name its column with --column answer=NAME."

@@ -10,7 +10,7 @@ from weakref import WeakValueDictionary
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
-from thinkshape.core.grading import choice_answer, equality, math_answer, remarks, yes_no_answer
+from thinkshape.core.grading import choice_answer, equality, instructions, math_answer, remarks, yes_no_answer
 from thinkshape.core.grading.symbolic import SymbolicCheck
 from thinkshape.core.grading.worker import Runaway
 from thinkshape.core.tags import strip_tags
@@ -35,6 +35,11 @@ def grade(
     """
     if not isinstance(answer, str | Number):
         raise UserError(f"The reference answer is {answer!r:.80}. Pass a string or a number, such as '3/4'.")
+    if kind == "ifeval":
+        raise UserError(
+            "An ifeval reply is judged by its instructions, not by an answer. "
+            'Use PlainMethod().score(problem, completion).metrics["correct"].'
+        )
     completion = _as_completion(completion)
     if thinking_open:
         completion = replace(completion, thinking_open=True)
@@ -47,6 +52,9 @@ def judge(problem: Problem, completion: str | Completion, verifier: Verifier | N
     reply = thinking.split(completion.text, completion.thinking_open).reply
     if reply is None:
         return Verdict(False)
+    if problem.kind == "ifeval":
+        verify = instructions.follows_all if verifier is None else verifier.verify
+        return Verdict(bool(verify(problem, reply)))
     reply = strip_tags(reply)  # Models that tag their candidates often tag the boxed answer too.
     answer = remarks.committed_answer(reply, _finder(problem, completion.finish_reason != "length"))
     if verifier is not None:
@@ -62,6 +70,13 @@ def check_reference(problem: Problem) -> None:
     """Raise the UserError that grading would, so that a bad reference is found before any generation."""
     if problem.kind == "choice":
         _reference_letter(problem)
+    elif problem.kind == "ifeval":
+        instructions.read_instructions(problem)
+
+
+def has_reference(problem: Problem) -> bool:
+    """Whether there is anything to grade against. A saved output may come without it."""
+    return instructions.IDS in problem.meta if problem.kind == "ifeval" else bool(problem.answer)
 
 
 def _as_completion(completion: object) -> Completion:

@@ -13,7 +13,7 @@ from thinkshape.methods.diversity.reward.guarded import guarded_diversity
 from thinkshape.methods.diversity.tagging import is_well_tagged, tag_thinking
 from thinkshape.methods.diversity.teacher import span_requests
 from thinkshape.methods.plain import PlainMethod
-from thinkshape.methods.terms import choose_caps, choose_weights
+from thinkshape.methods.terms import choose_caps, choose_weights, require_final_answer
 
 _WEIGHTS = {
     "guarded": {"task": 2.0, "diversity": 0.5, "format": 1.0}
@@ -76,20 +76,25 @@ class DiversityMethod:
         completion = Completion.of(completion)
         text, weights, caps = completion.text, self._weights, self._caps
         tally = Tally.read(problem, text, self._verifier)
+        parts = thinking.split(text, completion.thinking_open)
+        # Where no answer format is imposed, any reply meets it.
+        replies = problem.kind == "ifeval" and bool(parts.reply)
         if self._reward == "paper":
             diversity = sum(weights[name] * min(count, caps[name]) for name, count in tally.counts.items())
-            form = 0.5 * (thinking.CLOSE in text) + 0.5 * ("\\boxed" in text)
+            form = 0.5 * (thinking.CLOSE in text) + 0.5 * (
+                replies if problem.kind == "ifeval" else "\\boxed" in text
+            )
         else:
-            parts = thinking.split(text, completion.thinking_open)
             diversity = guarded_diversity(problem, parts, verdict, tally.right or frozenset(), weights, caps)
             has_thought = parts.closed and any(map(str.isalnum, strip_tags(parts.thinking)))
-            form = 0.5 * has_thought + 0.5 * (verdict.correct or verdict.answer is not None)
+            form = 0.5 * has_thought + 0.5 * (verdict.correct or replies or verdict.answer is not None)
         values = {"task": float(verdict.correct), "diversity": diversity, "format": form}
         metrics = {"correct": verdict.correct, "timed_out": verdict.timed_out, "unchecked": tally.unchecked}
         return Score({name: weights[name] * value for name, value in values.items()}, metrics | tally.metrics)
 
     def _right_trace(self, problem: Problem) -> tuple[str, str, str | None]:
         """The trace's thinking, its reply with no tags, and the answer that the reply gives."""
+        require_final_answer(problem)
         parts = thinking.split(PlainMethod(verifier=self._verifier).annotate(problem))
         reply = strip_tags(parts.reply or "")
         verdict = judge(problem, reply, self._verifier)

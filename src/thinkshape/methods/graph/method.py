@@ -13,7 +13,7 @@ from thinkshape.methods.graph.teacher.checks import check_graph
 from thinkshape.methods.graph.teacher.model import model_graph, planned_requests
 from thinkshape.methods.graph.teacher.rules import graph_of_trace
 from thinkshape.methods.graph.topology import is_valid
-from thinkshape.methods.terms import choose_weights, share_of_cap
+from thinkshape.methods.terms import choose_weights, require_final_answer, share_of_cap
 
 _WEIGHTS = {
     "guarded": {"task": 1.0, "graph": 0.3, "format": 0.2, "length": -0.05},
@@ -48,12 +48,14 @@ class GraphMethod:
 
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
         """The completion to train on, made from the problem's trace, or raise Rejected."""
+        require_final_answer(problem)
         graph = graph_of_trace(problem) if teacher is None else model_graph(teacher, problem, self._verifier)
         check_graph(graph, problem)
         return thinking.join(write_graph(graph), boxed_reply(problem.answer))
 
     def teacher_requests(self, problem: Problem) -> list[Request]:
         """The calls that `annotate` makes if no check fails, for estimates. May raise Rejected."""
+        require_final_answer(problem)
         return planned_requests(problem, self._verifier)
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:

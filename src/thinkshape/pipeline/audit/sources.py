@@ -18,6 +18,7 @@ from thinkshape.pipeline.audit.original import Original, rewritten
 from thinkshape.progress import progress_bar
 
 Output = tuple[Problem, Completion]
+NO_FINAL_ANSWER = "ifeval, which has no final answer for the attacks to alter"
 
 
 @dataclass
@@ -60,6 +61,9 @@ class Collector:
         with progress_bar("read", sizes.total(), "output") as bar:
             for problem, written in read():
                 bar.update()
+                if problem.kind == "ifeval":
+                    skipped[NO_FINAL_ANSWER] += 1
+                    continue
                 if not problem.answer and self.verifier is None:
                     skipped["no reference answer"] += 1
                     continue
@@ -83,6 +87,8 @@ class Collector:
         return replace(material, groups=list(groups.values()))
 
     def _annotation(self, problem: Problem) -> Completion:
+        if problem.kind == "ifeval":
+            raise Rejected(NO_FINAL_ANSWER)
         text = self.method.annotate(problem, None)
         if not isinstance(text, str):
             raise UserError(f"annotate returned {type(text).__name__}. Return the completion as text.")

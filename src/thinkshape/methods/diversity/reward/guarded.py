@@ -12,7 +12,7 @@ from thinkshape.methods.diversity.reward.progress import Progress, Reader
 from thinkshape.methods.diversity.reward.reference import read_reference
 from thinkshape.methods.diversity.reward.slips import find_slips
 from thinkshape.methods.diversity.reward.sweeps import without_sweep
-from thinkshape.methods.diversity.reward.values import Value, option_value
+from thinkshape.methods.diversity.reward.values import Value, drafts_used_in, option_value
 
 # A slip is easier to stage than a second route, so its transition counts for less.
 SLIP = 0.5
@@ -36,11 +36,13 @@ def guarded_diversity(
         return 0.0
     answer = Value.read(problem, strip_tags(verdict.answer or ""))
     same_as_answer = {answer, option_value(problem, answer.key)}
+    is_used = drafts_used_in(reply if problem.kind == "ifeval" else "")
 
     @cache
     def value_of(text: str) -> Value:
         value = Value.read(problem, text)
-        return answer if value in same_as_answer or (verdict.correct and text in right) else value
+        is_answer = value in same_as_answer or (verdict.correct and text in right) or is_used(text)
+        return answer if is_answer else value
 
     def tagged(leg: Leg, span: Span) -> Value:
         return value_of(leg.text[span.start : span.end].strip())

@@ -57,15 +57,21 @@ class Review:
         return self.merit / (1 + sum(COSTS[fault] * count for fault, count in self.faults.items()))
 
 
-def review_graph(graph: Graph, setting: Setting) -> Review:
-    order, answers = topological_order(graph), setting.answers
-    longest = max(map(len, [*answers, *graph.nodes.values()]))
+def written_steps(graph: Graph, bare: Graph) -> dict[str, Step]:
+    """The steps of `bare` in topological order, and none if the graph has a cycle or is too large."""
+    order, longest = topological_order(graph), max(map(len, graph.nodes.values()), default=0)
     if not order or len(order) > MAX_NODES or len(graph.edges) > MAX_EDGES or longest > MAX_LABEL_CHARACTERS:
-        return Review()
-    bare = without_markers(graph)
-    ancestors = ancestors_of(bare)
+        return {}
     # A node with no label reads as its own id, which says nothing.
-    written = {n: _read_step("" if bare.nodes[n] == n else bare.nodes[n]) for n in order if n in bare.nodes}
+    return {n: _read_step("" if bare.nodes[n] == n else bare.nodes[n]) for n in order if n in bare.nodes}
+
+
+def review_graph(graph: Graph, setting: Setting) -> Review:
+    answers, bare = setting.answers, without_markers(graph)
+    written = written_steps(graph, bare)
+    if not written or max(map(len, answers)) > MAX_LABEL_CHARACTERS:
+        return Review()
+    ancestors = ancestors_of(bare)
     algebra = check_algebra(written, ancestors)
     filler = find_filler(written, ancestors, answers, setting.givens, setting.reference)
     steps = {node: step for node, step in written.items() if node not in filler}
@@ -73,7 +79,7 @@ def review_graph(graph: Graph, setting: Setting) -> Review:
     conclusions = [node for node, step in steps.items() if any(map(step.holds_answer, answers))]
     conclusions = conclusions[-MAX_CONCLUSIONS:]
     links = find_links(steps, parents, set(conclusions) if read_value(answers[0]) is None else set())
-    shared = _marker_faults(graph, bare)
+    shared = marker_faults(graph, bare)
     shared["needless edge"] += len(bare.edges) - sum(len(link.used) for link in links.values())
     shared.update(
         _filler_faults({node: written[node] for node in filler if ancestors[node]}, filler, answers)
@@ -96,7 +102,7 @@ def _filler_faults(followers: Mapping[str, Step], filler: set[str], answers: lis
     return {"filler": len(filler) - closes, "statement": closes, "needless edge": -closes}
 
 
-def _marker_faults(graph: Graph, bare: Graph) -> Counter[str]:
+def marker_faults(graph: Graph, bare: Graph) -> Counter[str]:
     """Start may point to roots, and sinks to End."""
     sources, targets = {edge[0] for edge in bare.edges}, {edge[1] for edge in bare.edges}
     proper = {

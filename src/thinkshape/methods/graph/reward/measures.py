@@ -8,6 +8,7 @@ from thinkshape.core.types import Completion, Problem
 from thinkshape.methods.graph.givens import option_text, read_givens
 from thinkshape.methods.graph.reward.guarded import Review, Setting, review_graph
 from thinkshape.methods.graph.reward.paper import paper_graph_score
+from thinkshape.methods.graph.reward.plan import review_plan
 from thinkshape.methods.graph.reward.prose import Prose
 from thinkshape.methods.graph.reward.reference import Reference, read_reference
 from thinkshape.methods.graph.reward.step_credit import guarded_share, paper_share
@@ -61,7 +62,8 @@ def guarded_measures(problem: Problem, attempt: Attempt, correct: bool) -> Measu
     # Bare tags and a graph that would fit any problem are empty structure, and earn no format either.
     has_thought = attempt.parts.closed and any(map(str.isalnum, attempt.parts.thinking))
     has_graph = attempt.has_header and bool(review.merit or review.reached)
-    layout = 0.25 * has_thought + 0.25 * has_graph + 0.5 * bool(attempt.answer)
+    has_answer = bool(attempt.parts.reply if problem.kind == "ifeval" else attempt.answer)
+    layout = 0.25 * has_thought + 0.25 * has_graph + 0.5 * has_answer
     reference = _reference(problem)
     share = guarded_share(reference, review.reached, review.calculations)
     # True but senseless arithmetic is easy to write, so a wrong answer's graph earns little.
@@ -70,6 +72,10 @@ def guarded_measures(problem: Problem, attempt: Attempt, correct: bool) -> Measu
 
 
 def guarded_review(problem: Problem, attempt: Attempt) -> Review:
+    if problem.kind == "ifeval" and attempt.found and attempt.graph:
+        # The reply is the product here, so its length is no prose.
+        prose = Prose.around(attempt.found, attempt.graph, "")
+        return review_plan(attempt.graph, read_givens(problem.question), attempt.parts.reply or "", prose)
     if not (attempt.found and attempt.graph and attempt.answer):
         return Review()
     prose = Prose.around(attempt.found, attempt.graph, attempt.parts.reply or "")
@@ -81,4 +87,6 @@ def guarded_review(problem: Problem, attempt: Attempt) -> Review:
 
 
 def _reference(problem: Problem) -> Reference:
+    if problem.kind == "ifeval":
+        return read_reference("", "")
     return read_reference(problem.trace or "", problem.answer)

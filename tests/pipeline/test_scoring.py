@@ -1,0 +1,110 @@
+"""`score` on outputs that need a source, hold instructions, or sample each problem several times."""
+
+import json
+import random
+
+import pandas as pd
+import pytest
+from support import read_jsonl
+
+import thinkshape as ts
+from thinkshape.core.statistics import share_interval
+from thinkshape.data.files import write_jsonl
+from thinkshape.pipeline.samples import Samples
+
+RULES = {"instruction_id_list": ["punctuation:no_comma", "startend:quotation"], "kwargs": [{}, {}]}
+SUMS = [
+    {"question": "What is one and one?", "answer": 2},
+    {"question": "Double the number five.", "answer": 10},
+]
+
+
+def summary(cli, *arguments):
+    status, out, err = cli("score", *arguments, "--json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def test_the_four_scores_survive_saving(cli, tmp_path):
+    replies = ['"Yes"', 'Sure,\n"Yes"', "Yes", "<think>No comma"]
+    write_jsonl("in.jsonl", [{"prompt": f"Q{n}", "response": text} | RULES for n, text in enumerate(replies)])
+    first = summary(cli, "in.jsonl", "--out", "out.jsonl")
+    keys = ("accuracy", "prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose")
+    assert [first[key] for key in keys] == [1 / 4, 1 / 4, 3 / 8, 2 / 4, 5 / 8]
+    records = read_jsonl(tmp_path / "out.jsonl")
+    assert (records[1]["strict"], records[1]["loose"]) == ([False, False], [True, True])
+    pd.DataFrame(records).to_csv("out.csv", index=False)
+    assert summary(cli, "out.jsonl") == summary(cli, "out.csv") == first
+
+
+def test_missing_kwargs_point_to_the_benchmark(cli):
+    write_jsonl("in.jsonl", [{"response": "Yes", "instruction_id_list": ["startend:quotation"]}])
+    status, _, err = cli("score", "in.jsonl")
+    assert status == 2 and "--on ifeval" in " ".join(err.split())
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        {"id": 2},
+        {"Key": 2.0},
+        {"prompt": " Double the number  five."},
+        {"id": 1, "prompt": "Double the number five."},
+        {"id": 2, "prompt": "Solve this: Double the number five. Box it."},
+    ],
+)
+def test_outputs_are_joined(cli, names):
+    write_jsonl("sums.jsonl", SUMS)
+    write_jsonl("in.jsonl", [names | {"response": "\\boxed{10}"}])
+    assert summary(cli, "in.jsonl", "--on", "sums.jsonl")["accuracy"] == 1
+
+
+@pytest.mark.parametrize("names", [{}, {"id": 9}, {"id": 1, "prompt": "Name a red fruit."}])
+def test_unmatched_outputs_are_named(cli, names):
+    write_jsonl("sums.jsonl", SUMS)
+    write_jsonl("in.jsonl", [names | {"response": "\\boxed{2}"}, {"id": 2, "response": "10"}])
+    status, _, err = cli("score", "in.jsonl", "--on", "sums.jsonl")
+    assert status == 2 and "1 output(s) match no problem" in err and "line 1" in err
+
+
+def test_another_order_of_options_is_refused(cli):
+    rows = [{"sentence": f"_ won {n}.", "option1": "Ann", "option2": "Bo", "answer": "1"} for n in range(9)]
+    write_jsonl("w.jsonl", rows)
+    problems = ts.load_problems("w.jsonl", seed=5)
+    write_jsonl("in.jsonl", [{"id": p.id, "prompt": p.question, "response": p.answer} for p in problems])
+    assert summary(cli, "in.jsonl", "--on", "w.jsonl", "--seed", 5)["accuracy"] == 1
+    assert "--seed" in cli("score", "in.jsonl", "--on", "w.jsonl")[2]
+
+
+def test_avg_and_pass_at_the_smallest_k(cli):
+    drawn = [(0, 2), (1, 0), (0, 0), (1, 10), (1, 0), (1, 0)]
+    write_jsonl("in.jsonl", [SUMS[place] | {"response": f"\\boxed{{{given}}}"} for place, given in drawn])
+    found = summary(cli, "in.jsonl")
+    keys = ("n", "accuracy", "samples", "problems", "avg_at_k", "pass_at_k")
+    assert [found[key] for key in keys] == pytest.approx([6, 2 / 6, 2, 2, 3 / 8, 3 / 4])
+
+
+def totals(verdicts):
+    samples = Samples()
+    for number, group in enumerate(verdicts):
+        for correct in group:
+            samples.add({"id": str(number), "question": "", "answer": "1", "correct": correct})
+    return samples.summary()
+
+
+@pytest.mark.parametrize("right", [0, 12, 30])
+def test_copies_of_a_sample_do_not_narrow_the_interval(right):
+    once, copied = (totals([[n < right] * copies for n in range(30)]) for copies in (1, 8))
+    assert once == {"accuracy_interval": list(share_interval(right, 30))}
+    assert copied["accuracy_interval"] == pytest.approx(once["accuracy_interval"])
+
+
+@pytest.mark.parametrize("shape", [0.2, 2, 50])
+def test_the_interval_covers_the_true_accuracy(shape):
+    rng, covered = random.Random(0), 0
+    for _ in range(400):
+        rates = [rng.betavariate(shape, 3 * shape) for _ in range(30)]
+        low, high = totals([[rng.random() < rate for _ in range(8)] for rate in rates])["accuracy_interval"]
+        covered += low <= 0.25 <= high
+        assert high - low < 0.35
+    assert covered >= 0.93 * 400
