@@ -14,7 +14,7 @@ from transformers.utils.hub import cached_file
 
 from thinkshape.backends.chat import Chat
 from thinkshape.backends.hardware import resolve_precision
-from thinkshape.core.errors import TooLong, UserError
+from thinkshape.core.errors import TooLong, Unavailable, UserError
 
 MODEL_FILE_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".py")
 
@@ -101,8 +101,9 @@ class Checkpoint:
                 f"The model {self.name!r} runs code of its own. If you trust it, set "
                 "`trust_remote_code: true` in the recipe, or pass --trust-remote-code."
             )
-        return UserError(
+        return Unavailable(
             f"Cannot load the model {self.name!r}. Give a hub id (owner/name) or a folder with a saved "
             "model; for a gated model, run `hf auth login` first. "
-            f"(transformers says: {str(error).strip().splitlines()[0]})"
+            f"(transformers says: {str(error).strip().splitlines()[0]})",
+            self.name,
         )

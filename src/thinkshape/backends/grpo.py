@@ -30,9 +30,10 @@ PAPERS_OBJECTIVE = {
 }
 
 
-def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int) -> Any:
+def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int, problems: int = 0) -> Any:
+    steps = settings.steps_for(problems)
     fixed = {
-        "max_steps": settings.steps,
+        "max_steps": steps,
         "num_generations": settings.group_size,
         "beta": settings.beta,
         "temperature": settings.temperature,
@@ -45,7 +46,7 @@ def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int) -> A
         start,
         folder,
         seed,
-        steps=settings.steps,
+        steps=steps,
         sequences_per_step=settings.prompts_per_step * settings.group_size,
         fixed=fixed,
         defaults=PAPERS_OBJECTIVE,
@@ -72,7 +73,7 @@ def grpo_trainer(
     return GRPOTrainer(
         model=load_trainable(start, settings, seed),
         reward_funcs=reward,
-        args=grpo_config(settings, start, folder, seed),
+        args=grpo_config(settings, start, folder, seed, len(rows)),
         train_dataset=Dataset.from_list(rows),
         processing_class=tokenizer,
     )

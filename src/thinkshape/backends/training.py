@@ -12,6 +12,7 @@ from transformers import PrinterCallback, set_seed
 from thinkshape.backends.callbacks import SaveByTheClock, StepLog
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.lora import lora_config
+from thinkshape.backends.trackers import tracking
 from thinkshape.backends.validation import KeepBest, Validator
 from thinkshape.core.settings import Training
 
@@ -36,7 +37,8 @@ def train_and_save(
     keeper = validator and KeepBest(validator, start, folder / "validation.jsonl", checkpoints / "best.pt")
     if keeper:
         trainer.add_callback(keeper)
-    trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints))
+    with tracking(trainer, folder):
+        trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints))
     model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
     if isinstance(model, PeftModel):
         model = model.merge_and_unload()

@@ -9,12 +9,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from thinkshape.core import thinking
-from thinkshape.decoding.base import Decoding
 from thinkshape.pipeline.records import DIVERSITY_METRICS
+from thinkshape.pipeline.tables import name_columns, result_cells
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _UNLIMITED_WIDTH = 1000
+# Left out in this order where the terminal is too narrow.
+_SPARE_COLUMNS = ("accuracy\nchange", "95%\ninterval", "token\nratio", "prompt\nstrict", "avg@k", "n")
 
 
 def printable(text: str) -> str:
@@ -41,10 +42,14 @@ def show_table(rows: Sequence[Mapping[str, str]], text_columns: int) -> None:
 
 
 def show_results(results: Sequence[Mapping[str, Any]]) -> None:
-    names = [key for key in ("model", "benchmark") if key in results[0]]
-    if any(result.get("decoding", Decoding.name) != Decoding.name for result in results):
-        names.append("decoding")
-    show_table([{key: result[key] for key in names} | _measures(result) for result in results], len(names))
+    names, rows, hidden = name_columns(results), result_cells(results), []
+    for header in (header for header in _SPARE_COLUMNS if header in rows[0]):
+        if _width(rows) > _console().width:
+            hidden.append(header.replace("\n", " "))
+            rows = [{key: cell for key, cell in row.items() if key != header} for row in rows]
+    show_table(rows, len(names))
+    if hidden:
+        show(f"A wider terminal, or --json, also shows: {', '.join(hidden)}.")
     if tagged := [result for result in results if "candidates" in result]:
         show("\nTags in each output", "bold")
         show_table([{key: row[key] for key in names} | diversity_cells(row) for row in tagged], len(names))
@@ -91,30 +96,9 @@ def show_usage(usage: Mapping[str, int]) -> None:
         )
 
 
-def show_completion(text: str, thinking_open: bool) -> None:
-    parts = thinking.split(text, thinking_open)
-    if parts.thinking:
-        show("Thinking", "bold")
-        show(parts.thinking, "cyan")
-    show("Reply", "bold")
-    show("(None: the thinking was cut off.)" if parts.reply is None else parts.reply)
-
-
-def _measures(result: Mapping[str, Any]) -> dict[str, str]:
-    about, graded = "~" if result["tokens_estimated"] else "", result["accuracy"] is not None
-    cells = {
-        "n": f"{result['n']:,}",
-        "accuracy": f"{result['accuracy']:.1%}" if graded else "",
-        "95%\ninterval": "{:.0%}–{:.0%}".format(*result["accuracy_interval"]) if graded else "",
-        "thinking\ntokens": f"{about}{result['thinking_tokens']:,.0f}",
-        "reply\ntokens": f"{about}{result['reply_tokens']:,.0f}",
-        "overflows": f"{result['overflows']:,}",
-    }
-    if result["discarded_tokens"]:
-        cells["discarded\ntokens"] = f"{about}{result['discarded_tokens']:,.0f}"
-    if "valid_graph" in result.get("metrics", {}):
-        cells["valid\ngraphs"] = f"{result['metrics']['valid_graph']:.0%}"
-    return cells
+def _width(rows: Sequence[Mapping[str, str]]) -> int:
+    columns = ([*header.split("\n"), *(row[header] for row in rows)] for header in rows[0])
+    return sum(max(map(len, cells)) + 2 for cells in columns)
 
 
 def _console() -> Console:

@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import annotate, audit, models, recipes, score, study
+from thinkshape.cli import annotate, audit, compare, models, recipes, score, study
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import BudgetSpent, UserError
 
@@ -20,6 +20,7 @@ app.command("annotate")(annotate.annotate)
 app.command("eval")(models.evaluate)
 app.command("ask")(models.ask)
 app.command("score")(score.score)
+app.command("compare")(compare.compare)
 app.command("study")(study.study)
 app.command("audit")(audit.audit)
 

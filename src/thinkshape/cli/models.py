@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from thinkshape.backends.budget import Budget
 from thinkshape.cli import display, options
+from thinkshape.cli.trace_display import show_completion
 from thinkshape.core import thinking
 from thinkshape.core.settings import Generation
 from thinkshape.core.types import Problem
@@ -106,6 +107,6 @@ def ask(
         parts = thinking.split(completion.text, completion.thinking_open)
         display.show_json(asdict(completion) | {"thinking": parts.thinking, "reply": parts.reply})
         return
-    display.show_completion(completion.text, completion.thinking_open)
+    show_completion(completion.text, completion.thinking_open)
     if completion.finish_reason == "length":
         display.show(f"\nCut off at {max_tokens:,} tokens. Raise --max-tokens to see the rest.")

@@ -8,10 +8,15 @@ from typing import Annotated
 from typer import Argument, Option
 
 from thinkshape.cli import display, options
+from thinkshape.cli.compare import show_verdict
+from thinkshape.cli.trace_display import show_completion
 from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.pipeline.run import RunResult
 from thinkshape.pipeline.run import run as run_recipe
 from thinkshape.runs.loading import builtin_recipes
+from thinkshape.runs.results import distinct_rows
+
+MOST_VERDICTS_IN_FULL = 3
 
 
 def run(
@@ -20,7 +25,9 @@ def run(
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in sft.epochs=2. Repeatable.")
     ] = None,
-    until: Annotated[str | None, Option(help="Stop after annotate, sft, filter, grpo or evaluate.")] = None,
+    until: Annotated[
+        str | None, Option(help="Stop after annotate, sft, filter, grpo, evaluate or attention.")
+    ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the recipe, and list its stages and their calls.")
     ] = False,
@@ -34,14 +41,20 @@ def run(
         return
     display.show()
     if result.results:
-        display.show_results(result.results)
+        display.show_results(distinct_rows(result.results))
         _show_example(result)
     else:
-        costs = {label: display.estimate_cells(cost) for label, cost in result.estimates.items()}
-        display.show_table([stage | costs.get(stage["stage"], {}) for stage in result.stages], text_columns=3)
+        _show_plan(result)
     if not dry_run:
         display.show(
             f"\nSaved in {result.folder}" + (f". The model is {result.model}" if result.model else "")
+        )
+    for verdict in result.verdicts:
+        display.show()
+        show_verdict(verdict, with_flips=len(result.verdicts) <= MOST_VERDICTS_IN_FULL)
+    if result.results and not result.verdicts:
+        display.show(
+            "There is no verdict, as nothing was evaluated beside this model. See `evaluate.controls`."
         )
 
 
@@ -69,8 +82,16 @@ def init(
     display.show(f"Wrote {out}. Edit it, then: thinkshape run {out}")
 
 
+def _show_plan(result: RunResult) -> None:
+    costs = {label: display.estimate_cells(cost) for label, cost in result.estimates.items()}
+    rows = [{key: cell for key, cell in stage.items() if cell} for stage in result.stages]
+    display.show_table([row | costs.get(row["stage"], {}) for row in rows], text_columns=len(rows[0]))
+    for name, reason in result.unchecked.items():
+        display.show(f"\nNot checked: {name}. {reason}")
+
+
 def _show_example(result: RunResult) -> None:
-    last = result.results[-1]
+    last = [row for row in result.results if row["variant"] == result.results[0]["variant"]][-1]
     with (result.folder / last["outputs"]).open(encoding="utf-8") as lines:
         record = next(
             record for record in map(json.loads, lines) if record["correct"] or not last["accuracy"]
@@ -78,4 +99,4 @@ def _show_example(result: RunResult) -> None:
     which = "that the {} model got right" if record["correct"] else "(the {} model got none right)"
     display.show(f"\nThe first problem {which.format(last['model'])}", "bold")
     display.show(record["question"])
-    display.show_completion(record["completion"], record["thinking_open"])
+    show_completion(record["completion"], record["thinking_open"])

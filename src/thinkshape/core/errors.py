@@ -9,6 +9,14 @@ class UserError(ValueError):
     """A mistake in the user's input. The message names the file, row or key, and the cure."""
 
 
+class Unavailable(UserError):
+    """A model or a data set that cannot be had here. `name` is as the user gave it."""
+
+    def __init__(self, message: str, name: str) -> None:
+        super().__init__(message)
+        self.name = name
+
+
 class TooLong(UserError):
     """One request does not fit the model's context. Others may."""
 

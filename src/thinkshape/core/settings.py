@@ -8,6 +8,7 @@ Count = Annotated[int, Field(gt=0, strict=True)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
+DEFAULT_GRPO_STEPS = 100
 _ENGINE_KEYS_WITHOUT_EFFECT = ("logging_", "log_", "report_to", "run_name", "project", "trackio_", "save_")
 
 
@@ -48,13 +49,28 @@ class Sft(Training):
 
 class Grpo(Training):
     learning_rate: Positive = 1e-6
-    steps: Count = 100
+    steps: Count | None = None
+    epochs: Positive | None = None
     prompts_per_step: Count = 8
     group_size: Annotated[int, Field(ge=2, strict=True)] = 8
     beta: NonNegative = 0.04
     temperature: Positive = 1.0
     max_tokens: Count = 1024
     patience: Count = 10
+
+    def steps_for(self, problems: int) -> int:
+        """With both `steps` and `epochs`, whichever ends first."""
+        if self.epochs is None:
+            return self.steps or DEFAULT_GRPO_STEPS
+        steps = max(1, round(self.epochs * (problems // self.prompts_per_step)))
+        return min(steps, self.steps or steps)
+
+    def effective(self) -> dict[str, Any]:
+        settings = super().effective()
+        if self.epochs is None:
+            del settings["epochs"]
+            settings["steps"] = self.steps_for(0)
+        return settings
 
 
 class Server(Settings):
@@ -79,4 +95,5 @@ class Validation(Settings):
 class Generation(Settings):
     max_tokens: Count = 2048
     temperature: NonNegative = 0.0
+    samples: Count = 1
     batch_size: Count = 32

@@ -3,24 +3,35 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
 from thinkshape.core.types import Completion, Problem, check_kind
 from thinkshape.data.cells import Cells
 from thinkshape.data.files import read_rows
 from thinkshape.data.records import Record, model_text, read_record, usual_kind
-from thinkshape.data.roles import checked_columns
+from thinkshape.data.roles import checked_columns, normal_name
+from thinkshape.data.rows import Row
+from thinkshape.data.values import as_typed
 
-# What an earlier scoring concluded. It is worked out again, never carried over.
+# What an earlier scoring concluded. `score` works it out again.
 RESULT_KEYS = ("correct", "given", "timed_out", "reward", "terms", "metrics")
+VERDICT_COLUMNS = ("correct", "iscorrect")
 CUT_OFF_REASONS = ("length", "max_tokens", "max_output_tokens", "max_new_tokens", "model_length")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 # Spreadsheets group thousands, and pandas adds .0 in a column with gaps. 1.000 could be either, so it fails.
 COUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,\s'’]\d{3}){1,3})(?:[.,]00?)?")
 SCIENTIFIC = re.compile(r"\d(\.\d{1,16})?[eE]\+?0?\d")
 NO_VALUE = ("", "nan", "na", "n/a", "null", "none")
+
+
+class SavedOutput(NamedTuple):
+    """`result` is what an earlier scoring concluded; its `correct` is None if there was none."""
+
+    problem: Problem
+    completion: Completion
+    result: dict[str, Any]
+    has_text: bool
 
 
 def read_outputs(
@@ -34,36 +45,52 @@ def read_outputs(
 
     `kind` and `thinking_open` override the columns of those names.
     """
+    outputs = read_saved_outputs(path, columns, kind, thinking_open, verdicts_suffice=False)
+    return ((output.problem, output.completion) for output in outputs)
+
+
+def read_saved_outputs(
+    path: str | os.PathLike[str],
+    columns: Mapping[str, str] | None = None,
+    kind: str | None = None,
+    thinking_open: bool | None = None,
+    *,
+    verdicts_suffice: bool = True,
+) -> Iterator[SavedOutput]:
+    """With `verdicts_suffice`, a row that has a verdict needs no completion."""
     if kind is not None:
         check_kind(kind)
     named = checked_columns(columns)
 
+    def rows() -> Iterator[tuple[Record, Completion, dict[str, Any], bool]]:
+        for number, row in enumerate(read_rows(path, named), 1):
+            cells = Cells(row, named)
+            text, correct = model_text(cells), _saved_verdict(row)
+            if text is None and not (verdicts_suffice and correct is not None):
+                if cells.has("messages"):
+                    raise cells.error("the messages have no assistant turn. Add one or remove the row.")
+                raise cells.missing("completion")
+            completion = _completion(text or "", cells, thinking_open)
+            # The completion is no spare trace here: it would supply the answer that it is graded against.
+            record = read_record(cells, number)
+            result = {key: record.meta.pop(key) for key in RESULT_KEYS if key in record.meta}
+            yield record, completion, result | {"correct": correct}, text is not None
+
     @cache
     def file_kind() -> str:
-        return usual_kind(record for record, _ in _outputs(path, named, thinking_open))
+        return usual_kind(record for record, *_ in rows())
 
-    for record, completion in _outputs(path, named, thinking_open):
-        yield record.problem(kind or record.kind or file_kind()), completion
-
-
-def _outputs(
-    path: str | os.PathLike[str], columns: Mapping[str, str], thinking_open: bool | None
-) -> Iterator[tuple[Record, Completion]]:
-    for number, row in enumerate(read_rows(path, columns), 1):
-        cells = Cells(row, columns)
-        completion = _completion(cells, thinking_open)
-        # The completion is no spare trace here: it would supply the answer that it is graded against.
-        record = read_record(cells, number)
-        meta = {key: value for key, value in record.meta.items() if key not in RESULT_KEYS}
-        yield replace(record, meta=meta), completion
+    for record, completion, result, has_text in rows():
+        yield SavedOutput(record.problem(kind or record.kind or file_kind()), completion, result, has_text)
 
 
-def _completion(cells: Cells, thinking_open: bool | None) -> Completion:
-    text = model_text(cells)
-    if text is None and cells.has("messages"):
-        raise cells.error("the messages have no assistant turn. Add one or remove the row.")
-    if text is None:
-        raise cells.missing("completion")
+def _saved_verdict(row: Row) -> bool | None:
+    cells = (cell for name, cell in row.cells.items() if normal_name(name) in VERDICT_COLUMNS)
+    text = as_typed(next(cells, None)).strip().lower()
+    return TRUTH.get(text.removesuffix(".0")) if text else None
+
+
+def _completion(text: str, cells: Cells, thinking_open: bool | None) -> Completion:
     tokens, max_tokens = _count(cells, "tokens"), _count(cells, "max_tokens")
     stated_open = _flag(cells, "thinking_open")
     return Completion(

@@ -11,8 +11,14 @@ from thinkshape.methods.diversity import DiversityMethod
 from thinkshape.methods.graph import GraphMethod
 from thinkshape.methods.plain import PlainMethod
 from thinkshape.methods.plugins import construct, load_class
+from thinkshape.methods.short_prose import ShortProseMethod
 
-BUILT_IN: dict[str, type] = {"graph": GraphMethod, "diversity": DiversityMethod, "plain": PlainMethod}
+BUILT_IN: dict[str, type] = {
+    "graph": GraphMethod,
+    "diversity": DiversityMethod,
+    "plain": PlainMethod,
+    "short-prose": ShortProseMethod,
+}
 
 
 def make_method(name: str, options: Mapping[str, Any], verifier: Verifier | None) -> Method:

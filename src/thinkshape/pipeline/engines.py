@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from thinkshape.backends.engine import Engine, LocalEngine, ServedEngine
 from thinkshape.backends.served import Address, ServedModel, is_served
-from thinkshape.core.errors import UserError
+from thinkshape.core.errors import Unavailable, UserError
 from thinkshape.core.settings import Server
 
 if TYPE_CHECKING:
@@ -59,10 +59,11 @@ class Engines:
                 raise UserError(f"The run {name} has trained no model yet. Finish it with `thinkshape run`.")
         for package in ("torch", "transformers", "trl", "peft"):
             if find_spec(package) is None:
-                raise UserError(
+                raise Unavailable(
                     f"Running a local model needs {package}, which is not installed. "
                     'In the thinkshape folder, run: pip install ".[train]". '
-                    "A served model needs no such thing, and is given by its URL."
+                    "A served model needs no such thing, and is given by its URL.",
+                    str(name),
                 )
         from thinkshape.backends.checkpoint import Checkpoint
 

@@ -57,15 +57,17 @@ def column_rates(problems: Sequence[Problem], settings: Filter) -> list[float]:
 
 
 def keep_band(
-    problems: Sequence[Problem], rates: Sequence[float], settings: Filter, folder: Path
+    problems: Sequence[Problem], rates: Sequence[float], settings: Filter, seed: int, folder: Path
 ) -> dict[str, Any]:
+    band = [place for place, rate in enumerate(rates) if settings.min <= rate <= settings.max]
+    kept = set(sorted(band, key=lambda place: seed_from(seed, problems[place].question))[: settings.limit])
     rows = [
-        {"id": problem.id, "pass_rate": rate, "kept": settings.min <= rate <= settings.max}
-        for problem, rate in zip(problems, rates, strict=True)
+        {"id": problem.id, "pass_rate": rate, "kept": place in kept}
+        for place, (problem, rate) in enumerate(zip(problems, rates, strict=True))
     ]
     write_jsonl(folder / PASS_RATES, rows)
     below, above = sum(rate < settings.min for rate in rates), sum(rate > settings.max for rate in rates)
-    return {"read": len(rows), "kept": len(rows) - below - above, "below": below, "above": above}
+    return {"read": len(rows), "kept": len(kept), "below": below, "above": above}
 
 
 def kept_problems(problems: Sequence[Problem], folder: Path) -> list[Problem]:
@@ -74,7 +76,9 @@ def kept_problems(problems: Sequence[Problem], folder: Path) -> list[Problem]:
 
 
 def describe_band(summary: dict[str, Any]) -> str:
-    return "kept {kept:,} of {read:,} ({below:,} below the band, {above:,} above)".format(**summary)
+    spare = summary["read"] - sum(summary[key] for key in ("kept", "below", "above"))
+    text = "kept {kept:,} of {read:,} ({below:,} below the band, {above:,} above".format(**summary)
+    return text + (f", {spare:,} past `filter.limit`)" if spare else ")")
 
 
 def _column_rate(problem: Problem, column: str) -> float:

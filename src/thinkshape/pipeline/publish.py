@@ -8,13 +8,18 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.data.files import write_jsonl
+from thinkshape.pipeline.compare.wording import margin_share
 from thinkshape.pipeline.plan import Plan
-from thinkshape.pipeline.plan.evaluation_stages import OUTPUTS
+from thinkshape.pipeline.plan.evaluation_stages import labelled_decodings
+from thinkshape.pipeline.tables import csv_table, markdown_table
+from thinkshape.pipeline.verdicts import Judge
 from thinkshape.runs.loading import recipe_text
-from thinkshape.runs.recipe import Recipe
+from thinkshape.runs.recipe import BASE, Evaluate, Recipe
+from thinkshape.runs.results import OUTPUTS, distinct_rows
 from thinkshape.runs.store import FORMAT, Store, write_json, write_text
+from thinkshape.runs.variants import CONTROL
 
-VARIANT = "default"
+Rows = list[dict[str, Any]]
 REMOVED = "overlap.jsonl"
 LIBRARIES = ("thinkshape", "torch", "transformers", "trl", "peft", "datasets", "math-verify", "openai")
 
@@ -24,32 +29,56 @@ def publish_recipe(recipe: Recipe, plan: Plan, store: Store) -> None:
         "format": FORMAT,
         "versions": {library: _version(library) for library in LIBRARIES},
         "seed": recipe.seed,
-        "data": plan.setup.problems.summary(),
-        "served": plan.setup.engines.served_names,
-        "variants": {VARIANT: {stage.label: f"stages/{stage.name}" for stage in plan.stages}},
+        "data": plan.main.setup.problems.summary(),
+        "served": plan.shared.served_names,
+        "variants": {
+            name: {stage.label: f"stages/{stage.name}" for stage in variant.stages}
+            for name, variant in plan.variants.items()
+        },
     }
     write_json(store.root / "run.json", manifest)
     write_text(store.root / "recipe.yaml", recipe_text(recipe))
-    if removed := plan.setup.problems.removed:
+    if removed := plan.main.setup.problems.removed:
         write_jsonl(store.root / REMOVED, removed)
     else:
         (store.root / REMOVED).unlink(missing_ok=True)
 
 
-def publish_results(plan: Plan, store: Store) -> list[dict[str, Any]]:
-    results = [
-        {"variant": VARIANT, **row._asdict()} | summary | {"outputs": f"stages/{stage.name}/{OUTPUTS}"}
-        for row, stage in plan.evaluations.items()
-        if (summary := store.summary(stage))
-    ]
-    write_json(store.root / "results.json", {"format": FORMAT, "results": results})
-    return results
+def publish_results(plan: Plan, store: Store, with_verdicts: bool) -> tuple[Rows, Rows]:
+    """The results and the verdicts. Verdicts read all outputs, which a failure need not wait for."""
+    results, verdicts = _result_rows(plan, store), []
+    if with_verdicts and results:
+        judge = Judge(store.root, margin_share((plan.shared.recipe.evaluate or Evaluate()).margin))
+        verdicts = judge.verdicts(results)
+        results = [row | judge.columns.get(row["outputs"], {}) for row in results]
+    write_json(store.root / "results.json", {"format": FORMAT, "results": results, "verdicts": verdicts})
+    for name, table in (("results.md", markdown_table), ("results.csv", csv_table)):
+        if results:
+            write_text(store.root / name, table(distinct_rows(results)))
+        else:
+            (store.root / name).unlink(missing_ok=True)
+    return results, verdicts
+
+
+def _result_rows(plan: Plan, store: Store) -> Rows:
+    rows = []
+    for name, variant in plan.variants.items():
+        is_control = plan.shared.recipe.variants.get(name, {}).get(CONTROL, False)
+        usual = variant.evaluations and labelled_decodings(variant.setup.recipe.evaluate or Evaluate())[0][0]
+        for row, stage in variant.evaluations.items():
+            control = is_control or (row.model == BASE and row.decoding != usual)
+            if summary := store.summary(stage):
+                outputs = f"stages/{stage.name}/{OUTPUTS}"
+                rows.append(
+                    {"variant": name, **row._asdict(), **summary, "control": control, "outputs": outputs}
+                )
+    return rows
 
 
 def publish_model(plan: Plan, store: Store) -> Path | None:
     """`model/` is the last model trained so far."""
     model, draft = store.root / "model", store.root / ".model.tmp"
-    done = [stage for stage in plan.setup.trained.values() if store.summary(stage)]
+    done = [stage for stage in plan.main.setup.trained.values() if store.summary(stage)]
     marker = model / ".stage"
     if done and marker.exists() and marker.read_text(encoding="utf-8") == done[-1].name:
         return model

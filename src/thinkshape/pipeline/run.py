@@ -11,12 +11,14 @@ from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.pipeline.annotate import describe_yield
 from thinkshape.pipeline.filter import describe_band
 from thinkshape.pipeline.plan import Plan
+from thinkshape.pipeline.plan.shared import Shared
+from thinkshape.pipeline.plan.stand_ins import WithStandIns
 from thinkshape.pipeline.publish import publish_model, publish_recipe, publish_results
 from thinkshape.progress import note
 from thinkshape.runs.loading import RecipeSource, load_recipe
 from thinkshape.runs.store import Stage, Store, Summary
 
-STAGE_KINDS = ("annotate", "sft", "filter", "grpo", "evaluate")
+STAGE_KINDS = ("annotate", "sft", "filter", "grpo", "evaluate", "attention")
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,8 @@ class RunResult:
     """`results` are the rows of `results.json`. Each of `stages` has `stage`, `folder` and `status`:
     "ran", "reused" or "pending". `model` is None until a stage has trained one. `data` counts the problems
     that are used and removed. After a dry run, `estimates` has the calls and tokens of pending stages; after
-    any other, `usage` has those that were paid for."""
+    any other, `usage` has those that were paid for. `verdicts` are those of `results.json`. `unchecked` has,
+    by name, why a dry run could not look at a model or a data set."""
 
     folder: Path
     model: Path | None
@@ -33,6 +36,8 @@ class RunResult:
     data: dict[str, dict[str, int]] = field(default_factory=dict)
     estimates: dict[str, dict[str, int]] = field(default_factory=dict)
     usage: dict[str, int] = field(default_factory=dict)
+    verdicts: list[dict[str, Any]] = field(default_factory=list)
+    unchecked: dict[str, str] = field(default_factory=dict)
 
 
 def run(
@@ -53,30 +58,41 @@ def run(
     checked = load_recipe(recipe, overrides)
     store = Store(Path(out).expanduser() if out else _default_folder(recipe))
     store.check()
-    plan = Plan(checked, store)
-    wanted = STAGE_KINDS[: STAGE_KINDS.index(until or "evaluate") + 1]
+    plan = Plan((WithStandIns if dry_run else Shared)(checked, store))
+    wanted = STAGE_KINDS[: STAGE_KINDS.index(until or STAGE_KINDS[-1]) + 1]
     stages = [
         {"stage": stage.label, "folder": f"stages/{stage.name}", "status": _status(store, stage)}
+        | ({"variants": plan.users(stage)} if checked.variants else {})
         for stage in plan.stages
     ]
-    data = plan.setup.problems.summary()
-    if dry_run:
+    data = plan.main.setup.problems.summary()
+    if isinstance(plan.shared, WithStandIns):
+        unchecked = plan.shared.absent_models | plan.shared.absent_data
+        if unchecked:  # Stand-ins give wrong names, and stand-in data wrong counts.
+            stages = [stage | {"folder": ""} for stage in stages]
+        if plan.shared.absent_data:
+            return RunResult(store.root, None, [], stages, unchecked=unchecked)
         estimates = {
             stage.label: asdict(stage.estimate())
             for stage in plan.stages
             if stage.estimate and stage.kind in wanted and store.summary(stage) is None
         }
-        return RunResult(store.root, None, [], stages, data, estimates)
+        return RunResult(store.root, None, [], stages, data, estimates, unchecked=unchecked)
     with store.locked():
         publish_recipe(checked, plan, store)
+        is_finished = False
         try:
             for stage, entry in zip(plan.stages, stages, strict=True):
                 if stage.kind in wanted:
                     entry["status"] = _complete(store, stage)
+            is_finished = True
         finally:
             # Also after a failure, so that the folder never shows another recipe's model or results.
-            model, results = publish_model(plan, store), publish_results(plan, store)
-    return RunResult(store.root, model, results, stages, data, usage=plan.setup.budget.usage())
+            model = publish_model(plan, store)
+            results, verdicts = publish_results(plan, store, with_verdicts=is_finished)
+    return RunResult(
+        store.root, model, results, stages, data, usage=plan.shared.budget.usage(), verdicts=verdicts
+    )
 
 
 def _default_folder(recipe: RecipeSource) -> Path:
@@ -110,6 +126,8 @@ def _describe(stage: Stage, summary: Summary) -> str:
         return describe_band(summary)
     if stage.kind == "evaluate":
         return f"{summary['accuracy']:.1%} of {summary['n']:,} right"
+    if stage.kind == "attention":
+        return f"{summary['maps']:,} map(s)"
     text = f"{summary['steps']:,} steps"
     if dropped := len(summary.get("dropped_overlong", ())):
         text += f", without {dropped:,} over-long example(s)"

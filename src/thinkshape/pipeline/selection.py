@@ -1,14 +1,16 @@
 """Which problems a run trains, validates and tests on. No problem is in two of the three."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
-from thinkshape.core.types import Problem, Verifier
+from thinkshape.core.types import Problem
+from thinkshape.data.benchmarks import is_named
 from thinkshape.data.overlap import overlapping, wording
-from thinkshape.pipeline.sources import benchmark_name, load_source
+from thinkshape.pipeline.sources import benchmark_name
 from thinkshape.progress import note
 from thinkshape.runs.recipe import Recipe, Source, ValidationData
 
@@ -40,26 +42,53 @@ class Selection:
         }
 
 
-def select(recipe: Recipe, verifier: Verifier | None) -> Selection:
+def needed_parts(recipe: Recipe) -> set[str]:
+    needs = {
+        "train": recipe.sft or (recipe.grpo and not recipe.data.grpo),
+        "grpo": recipe.grpo,
+        "test": recipe.evaluate,
+    }
+    return {key for key, is_needed in needs.items() if is_needed}
+
+
+def select(
+    recipe: Recipe, needed: set[str], load_source: Callable[[Source, str], list[Problem]]
+) -> Selection:
     data, selection = recipe.data, Selection()
-    if data.train and (recipe.sft or (recipe.grpo and not data.grpo)):
-        selection.parts["train"] = load_source(data.train, "train", verifier)
-    if data.grpo and recipe.grpo:
-        selection.parts["grpo"] = load_source(data.grpo, "train", verifier)
+
+    def load(source: Source, split: str) -> list[Problem]:
+        if data.folder and not source.folder and is_named(source.source):
+            source = source.model_copy(update={"folder": data.folder})
+        return load_source(source, split)
+
+    for key, sources in (("train", data.train), ("grpo", data.grpo)):
+        if sources and key in needed:
+            selection.parts[key] = _joined([(source, load(source, "train")) for source in sources])
     training, validation = list(selection.parts), data.validation if selection.parts else None
     if validation and validation.source:
         source = Source(**validation.model_dump(exclude={"hold_out"}))
-        selection.parts["validation"] = load_source(source, "validation", verifier)
-    for source in data.test if recipe.evaluate else []:
+        selection.parts["validation"] = load(source, "validation")
+    for source in data.test if "test" in needed else []:
         if (name := benchmark_name(source)) in selection.benchmarks:
             raise UserError(f"Two sources in `data.test` are called {name!r}. Give each a `name`.")
-        selection.benchmarks[name] = load_source(source, "test", verifier)
+        selection.benchmarks[name] = load(source, "test")
         _separate(selection, list(selection.parts), name, selection.benchmarks[name], data.overlap)
     if validation and validation.source:
         _separate(selection, training, "the validation set", selection.validation, data.overlap)
     elif validation:
         _hold_out(selection, validation, recipe.seed)
     return selection
+
+
+def _joined(loaded: list[tuple[Source, list[Problem]]]) -> list[Problem]:
+    """Several sources may use the same ids."""
+    if len(loaded) == 1:
+        return loaded[0][1]
+    return [
+        replace(problem, id=f"{benchmark_name(source)}-{problem.id}")
+        for source, problems in loaded
+        for problem in problems
+    ]
 
 
 def _separate(selection: Selection, keys: list[str], name: str, others: list[Problem], overlap: str) -> None:

@@ -16,7 +16,7 @@ from thinkshape.methods.plain import PlainMethod
 from thinkshape.pipeline.annotate import Annotation
 from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.traces import TraceSampler, lacks_trace
-from thinkshape.runs.recipe import RULES, OtherModel, Teacher, Traces
+from thinkshape.runs.recipe import BASE, RULES, OtherModel, Teacher, Traces
 
 THINKING_CAP = 8192
 
@@ -62,8 +62,9 @@ class Teachers:
     def _writer(self, settings: Traces | None, teacher: Teacher, student: str | None) -> Caller | None:
         """Who writes missing traces: the model named for it, else the teacher, else the student."""
         if settings and settings.model:
+            name = student if student and settings.model == BASE else settings.model
             engine = self._open(
-                OtherModel(model=settings.model, batch_size=settings.batch_size, server=settings.server),
+                OtherModel(model=name, batch_size=settings.batch_size, server=settings.server),
                 teacher,
             )
         elif teacher.model != RULES:

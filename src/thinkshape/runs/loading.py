@@ -1,22 +1,24 @@
-"""From a built-in name, a file or a mapping to a checked recipe."""
+"""From a built-in name, a file or a mapping to a checked recipe, and to those of its variants."""
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 from thinkshape.core.checking import checked
 from thinkshape.core.errors import UserError, did_you_mean
-from thinkshape.data.problems import GENERATED
-from thinkshape.methods.plugins import locate
 from thinkshape.runs.overrides import with_overrides
-from thinkshape.runs.recipe import RULES, Recipe
+from thinkshape.runs.paths import changed_values, with_full_paths
+from thinkshape.runs.recipe import Recipe
+from thinkshape.runs.results import MAIN_VARIANT
+from thinkshape.runs.variants import CONTROL, dotted
 from thinkshape.runs.yaml_text import dump_yaml, parse_yaml
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
-STAGE_KEYS = ("sft", "filter", "grpo", "evaluate")
+STAGE_KEYS = ("sft", "filter", "grpo", "evaluate", "attention")
 
 
 def builtin_recipes() -> dict[str, str]:
@@ -38,15 +40,70 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
                 raise UserError(
                     f"In {label}, `{key}:` is empty. Write `{key}: {{}}` for defaults, or remove it."
                 )
-    return _with_full_paths(checked(Recipe, with_overrides(values, overrides or {}), label), folder)
+    recipe = with_full_paths(checked(Recipe, with_overrides(values, overrides or {}), label), folder)
+    variants = {}
+    for name, changes in recipe.variants.items():
+        as_typed = _variant(recipe, name)
+        variants[name] = changes | changed_values(as_typed, with_full_paths(as_typed, folder))
+    return recipe.model_copy(update={"variants": variants})
+
+
+def variant_recipes(recipe: Recipe) -> dict[str, Recipe]:
+    """The recipe itself comes first. A variant that changes nothing gives it a name."""
+    main = next((name for name, changes in recipe.variants.items() if not changes), MAIN_VARIANT)
+    if recipe.variants.get(main):
+        raise UserError(f"`{MAIN_VARIANT}` is the recipe itself. Give that variant another name.")
+    return {main: recipe} | {name: _variant(recipe, name) for name in recipe.variants if name != main}
+
+
+@contextmanager
+def in_variant(name: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"In the variant {name}: {error}") from None
 
 
 def recipe_text(recipe: Recipe) -> str:
+    return dump_yaml(_values(recipe))
+
+
+def _values(recipe: Recipe) -> dict[str, Any]:
     # Among a constructor's options, a null is a value and not an absence.
     components = {
         key: value for key, value in recipe.model_dump(include={"method", "verifier"}).items() if value
     }
-    return dump_yaml(recipe.model_dump(exclude_none=True) | components)
+    values = recipe.model_dump(exclude_none=True) | components
+    for key in ("train", "grpo"):
+        if sources := values["data"].pop(key):
+            values["data"][key] = sources if len(sources) > 1 else sources[0]
+    return values
+
+
+def _variant(recipe: Recipe, name: str) -> Recipe:
+    changes = dict(dotted(recipe.variants[name]))
+    with in_variant(name):
+        if not isinstance(is_control := changes.pop(CONTROL, False), bool):
+            raise UserError(f"`{CONTROL}` is {is_control!r}. Use true or false.")
+        if whole_run := [key for key in changes if key.partition(".")[0] in ("variants", "token_budget")]:
+            raise UserError(f"`{whole_run[0]}` holds for the whole run. Set it outside the variant.")
+        values = with_overrides(_values(recipe) | {"variants": {}, "attention": None}, changes)
+    trained = [stage for stage in ("sft", "grpo") if values.get(stage) is not None]
+    if (
+        recipe.evaluate
+        and trained
+        and "evaluate.models" not in changes
+        and isinstance(values["evaluate"], dict)
+    ):
+        # Or it would be trained and never measured.
+        values["evaluate"]["models"] = list(dict.fromkeys([*recipe.evaluate.models, trained[-1]]))
+    variant = checked(Recipe, values, f"the variant {name}")
+    if is_control and not trained and (variant.model, variant.evaluate) == (recipe.model, recipe.evaluate):
+        raise UserError(
+            f"The variant {name} is left with nothing to train. Give the recipe both `sft` and `grpo`, or "
+            "remove the variant."
+        )
+    return variant
 
 
 def _read(name: str) -> tuple[str, Path]:
@@ -62,23 +119,3 @@ def _read(name: str) -> tuple[str, Path]:
         ) from None
     except (OSError, UnicodeDecodeError) as error:
         raise UserError(f"Cannot read {file}: {error}. Give a YAML file saved as UTF-8.") from None
-
-
-def _with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
-    """Paths are looked for beside the recipe, then in the working folder. The saved recipe works anywhere."""
-
-    def full(name: str) -> str:
-        relative = Path(name).expanduser()
-        found = (path for path in (folder / relative, relative) if name and os.path.exists(path))  # noqa: PTH110
-        return name if name in (GENERATED, RULES) else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
-
-    values = recipe.model_dump()
-    teacher, data = values["teacher"], values["data"]
-    for choice in filter(None, (values, teacher, teacher["edges"], values["traces"])):
-        choice["model"] = choice["model"] and full(choice["model"])
-    for component in filter(None, (values["method"], values["verifier"])):
-        component["name"] = locate(component["name"], folder)
-    for source in (data["train"], data["grpo"], data["validation"], *data["test"]):
-        if source and source.get("source"):
-            source["source"] = full(source["source"])
-    return Recipe.model_validate(values)

@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from thinkshape.core.errors import UserError
+from thinkshape.runs.variants import variants_by_name
 
 _SHORT_FORMS = {"method": "name", "verifier": "name", "teacher": "model", "traces": "model"}
+_DECODING_KEYS = ("decodings", "controls")
 
 
 def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,10 +27,15 @@ def _expand(recipe: dict[str, Any]) -> None:
             recipe[key] = _long_form(recipe[key], first_key)
     if isinstance(teacher := recipe.get("teacher"), dict) and "edges" in teacher:
         teacher["edges"] = _long_form(teacher["edges"], "model")
-    if isinstance(evaluate := recipe.get("evaluate"), dict) and "decodings" in evaluate:
-        evaluate["decodings"] = _long_forms(evaluate["decodings"], "name")
-    if isinstance(recipe.get("filter"), bool):
-        recipe["filter"] = {} if recipe["filter"] else None
+    if isinstance(evaluate := recipe.get("evaluate"), dict):
+        evaluate |= {key: _long_forms(evaluate[key], "name") for key in _DECODING_KEYS if key in evaluate}
+    if "variants" in recipe:
+        recipe["variants"] = variants_by_name(recipe["variants"])
+    for key in ("filter", "attention"):
+        if isinstance(recipe.get(key), bool):
+            recipe[key] = {} if recipe[key] else None
+    if "trackers" in recipe and not isinstance(recipe["trackers"], list):
+        recipe["trackers"] = [recipe["trackers"]] if recipe["trackers"] else []
     for stage in (recipe.get("sft"), recipe.get("grpo")):
         if isinstance(stage, dict) and isinstance(stage.get("lora"), bool):
             stage["lora"] = {} if stage["lora"] else None
@@ -36,11 +43,11 @@ def _expand(recipe: dict[str, Any]) -> None:
     if not isinstance(data, dict):
         return
     for key, value in data.items():
-        if key == "test":
+        if key in ("train", "grpo", "test"):
             data[key] = _long_forms(value, "source")
         elif key == "validation" and type(value) in (int, float):
             data[key] = {"hold_out": value}
-        elif key != "overlap":
+        elif key == "validation":
             data[key] = _long_form(value, "source")
 
 

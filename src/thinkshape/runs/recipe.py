@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
+from thinkshape.core.comparison import DEFAULT_MARGIN_POINTS
 from thinkshape.core.settings import (
     Count,
     Generation,
@@ -17,6 +18,7 @@ from thinkshape.core.settings import (
 )
 
 RULES = "rules"
+BASE = "base"
 
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 
@@ -38,8 +40,9 @@ class _SourceOptions(Settings):
     split: str | None = None
     limit: Count | None = None
     seed: Seed | None = None
-    kind: Literal["math", "choice"] | None = None
+    kind: Literal["math", "choice", "ifeval"] | None = None
     columns: dict[str, str] | None = None
+    folder: str | None = None
 
 
 class Source(_SourceOptions):
@@ -65,10 +68,11 @@ class ValidationData(_SourceOptions):
 
 
 class Data(Settings):
-    train: Source | None = None
-    grpo: Source | None = None
+    train: list[Source] = Field(default=[])
+    grpo: list[Source] = Field(default=[])
     validation: ValidationData | None = None
     test: list[Source] = Field(default=[])
+    folder: str | None = None
     overlap: Literal["remove", "keep"] = "remove"
 
 
@@ -88,9 +92,11 @@ class Teacher(OtherModel):
 
 
 class Traces(Settings):
-    """How traces are sampled for problems that have none."""
+    """How traces are sampled for problems that have none, or with `replace` for all. The model "base" is the
+    recipe's own."""
 
     model: str | None = None
+    replace: bool = False
     server: Server | None = None
     batch_size: Count = 8
     samples: Count = 4
@@ -102,6 +108,7 @@ class Filter(Settings):
     min: NonNegative = 0.2
     max: NonNegative = 0.8
     column: str | None = None
+    limit: Count | None = None
     samples: Annotated[int, Field(ge=2, strict=True)] = 8
     batch_size: Count = 32
 
@@ -115,6 +122,13 @@ class Filter(Settings):
 class Evaluate(Generation):
     models: list[Literal["base", "sft", "grpo"]] = Field(default=["base", "sft", "grpo"], min_length=1)
     decodings: list[Component] = Field(default=[Component(name="standard")], min_length=1)
+    controls: list[Component] = Field(default=[])
+    margin: Annotated[float, Field(ge=0, lt=100)] = DEFAULT_MARGIN_POINTS
+
+
+class Attention(Settings):
+    problems: Annotated[int, Field(gt=0, le=50, strict=True)] = 2
+    max_tokens: Count = 2000
 
 
 class Recipe(Settings):
@@ -134,6 +148,9 @@ class Recipe(Settings):
     grpo: Grpo | None = None
     validation: Validation | None = None
     evaluate: Evaluate | None = None
+    attention: Attention | None = None
+    trackers: list[str] = Field(default=[])
+    variants: dict[str, dict[Any, Any]] = Field(default={})
 
     @model_validator(mode="after")
     def _stages_have_their_inputs(self) -> Self:

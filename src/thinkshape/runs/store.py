@@ -82,7 +82,15 @@ class Store:
         try:
             version = json.loads(manifest.read_text(encoding="utf-8"))["format"]
         except (OSError, ValueError, KeyError, TypeError):
-            for name in ("run.json", "recipe.yaml", "results.json", "model", "stages"):
+            for name in (
+                "run.json",
+                "recipe.yaml",
+                "results.json",
+                "results.md",
+                "results.csv",
+                "model",
+                "stages",
+            ):
                 if (self.root / name).exists():
                     raise UserError(
                         f"{self.root} is not a run folder, and a run would replace its {name}. "

@@ -1,16 +1,22 @@
 """From a recipe to its stages. All that can be checked without loading weights is checked here."""
 
+from contextlib import nullcontext
+from dataclasses import replace
+
+from thinkshape.pipeline.plan.attention_stage import attention_stage
 from thinkshape.pipeline.plan.data_stages import annotate_stage, filter_stage
 from thinkshape.pipeline.plan.evaluation_stages import evaluation_stages
 from thinkshape.pipeline.plan.setup import Setup
+from thinkshape.pipeline.plan.shared import Shared
 from thinkshape.pipeline.plan.training_stages import grpo_stage, sft_stage
+from thinkshape.runs.loading import in_variant, variant_recipes
 from thinkshape.runs.recipe import Recipe
-from thinkshape.runs.store import Stage, Store
+from thinkshape.runs.store import Stage
 
 
-class Plan:
-    def __init__(self, recipe: Recipe, store: Store) -> None:
-        self.setup = setup = Setup(recipe, store)
+class VariantPlan:
+    def __init__(self, recipe: Recipe, shared: Shared) -> None:
+        self.setup = setup = Setup(recipe, shared)
         self.stages: list[Stage] = []
         if recipe.sft:
             annotated = annotate_stage(setup)
@@ -22,3 +28,29 @@ class Plan:
             self.stages += filter(None, [filtered, setup.trained["grpo"]])
         self.evaluations = evaluation_stages(setup, recipe.evaluate) if recipe.evaluate else {}
         self.stages += self.evaluations.values()
+        if recipe.attention and self.evaluations:
+            self.stages.append(attention_stage(setup, recipe.attention, self.evaluations))
+
+
+class Plan:
+    """`stages` has each stage once, in the order of the variants. `main` is the recipe itself."""
+
+    def __init__(self, shared: Shared) -> None:
+        self.shared = shared
+        self.variants: dict[str, VariantPlan] = {}
+        self.stages: list[Stage] = []
+        for name, recipe in variant_recipes(shared.recipe).items():
+            is_main = not self.variants
+            with nullcontext() if is_main else in_variant(name):
+                self.variants[name] = VariantPlan(recipe, shared)
+            planned = {stage.name for stage in self.stages}
+            self.stages += [
+                stage if is_main else replace(stage, label=f"{name}: {stage.label}")
+                for stage in self.variants[name].stages
+                if stage.name not in planned
+            ]
+        self.main = next(iter(self.variants.values()))
+
+    def users(self, stage: Stage) -> str:
+        names = [name for name, plan in self.variants.items() if stage.name in {s.name for s in plan.stages}]
+        return "all" if len(names) == len(self.variants) else ", ".join(names)

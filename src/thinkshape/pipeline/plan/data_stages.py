@@ -1,5 +1,6 @@
 """The stages that prepare what a model is trained on."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,8 @@ ROWS = "rows.jsonl"
 
 def annotate_stage(setup: Setup) -> Stage:
     recipe, problems = setup.recipe, setup.problems.train
+    if recipe.traces and recipe.traces.replace:
+        problems = [replace(problem, trace=None) for problem in problems]
     teachers = Teachers(setup.engines, SavedCalls(setup.store.calls("annotate")), setup.budget)
     annotation = teachers.annotation(
         problems,
@@ -66,16 +69,19 @@ def annotate_stage(setup: Setup) -> Stage:
 def filter_stage(setup: Setup, settings: Filter, grpo: Grpo) -> Stage:
     problems, policy = setup.problems.rollouts, setup.latest
     inputs: dict[str, Any] = {"band": [settings.min, settings.max]}
+    inputs |= {"limit": settings.limit, "seed": setup.recipe.seed} if settings.limit else {}
     if settings.column:
         rates = column_rates(problems, settings)
         check_enough(sum(settings.min <= rate <= settings.max for rate in rates), grpo, FILTER_CURE)
         inputs |= {"problems": fingerprint(problems), "column": settings.column}
-        return Stage("filter", "filter", inputs, partial(keep_band, problems, rates, settings))
+        return Stage(
+            "filter", "filter", inputs, partial(keep_band, problems, rates, settings, setup.recipe.seed)
+        )
     sampling = Sampling(setup.training_prompt, grpo, settings.samples, setup.recipe.seed, setup.verifier)
 
     def work(folder: Path) -> Summary:
         rates = sampling.pass_rates(problems, setup.caller(policy, "filter", settings.batch_size))
-        return keep_band(problems, rates, settings, folder)
+        return keep_band(problems, rates, settings, setup.recipe.seed, folder)
 
     def estimate() -> Estimate:
         caller = setup.caller(policy, "filter", settings.batch_size) if setup.exists(policy) else None

@@ -1,21 +1,20 @@
 """One stage for each benchmark, model and decoding."""
 
+from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
 from thinkshape.backends.estimate import Estimate
 from thinkshape.core.errors import UserError
+from thinkshape.core.fingerprint import fingerprint
 from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.registry import make_decoding
-from thinkshape.methods.registry import prompt_for
 from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
 from thinkshape.pipeline.journal import adopt_journal
-from thinkshape.pipeline.model_card import read_card, trained_prompt
 from thinkshape.pipeline.plan.setup import Setup
-from thinkshape.runs.recipe import Evaluate
+from thinkshape.runs.recipe import BASE, Evaluate
+from thinkshape.runs.results import OUTPUTS
 from thinkshape.runs.store import Stage, Summary
-
-OUTPUTS = "outputs.jsonl"
 
 
 class Row(NamedTuple):
@@ -27,31 +26,46 @@ class Row(NamedTuple):
 
 
 def evaluation_stages(setup: Setup, settings: Evaluate) -> dict[Row, Stage]:
-    decodings = {choice.name: make_decoding(choice.name, choice.options) for choice in settings.decodings}
-    if len(decodings) < len(settings.decodings):
-        raise UserError("`evaluate.decodings` has one decoding twice. Keep one of them.")
+    decodings = labelled_decodings(settings)
+    for_all, controls = decodings[: len(settings.decodings)], decodings[len(settings.decodings) :]
     stages: dict[Row, Stage] = {}
     for benchmark, problems in setup.problems.benchmarks.items():
-        for model in (name for name in ("base", *setup.trained) if name in settings.models):
-            # The base model is measured as it is used today, without instructions that it never learnt.
-            method, prompt = setup.method, setup.evaluation_prompt
-            if model == "base":
-                prompt = trained_prompt(read_card(setup.base)) or prompt_for(None, setup.verifier)
-            check_prompts_fit(setup.base, problems, prompt, settings.max_tokens, "`evaluate.max_tokens`")
-            for name, decoding in decodings.items():
+        for model in (BASE, *setup.trained):
+            chosen = (for_all if model in settings.models else []) + (controls if model == BASE else [])
+            prompt = setup.prompt_of(model)
+            if chosen:
+                check_prompts_fit(setup.base, problems, prompt, settings.max_tokens, "`evaluate.max_tokens`")
+            siblings: list[Stage] = []
+            for label, decoding in chosen:
                 evaluation = Evaluation(
                     problems,
                     prompt,
                     settings,
                     decoding,
                     setup.recipe.seed,
-                    None if model == "base" else method,
+                    None if model == BASE else setup.method,
                     setup.verifier,
                 )
-                row = Row(model, benchmark, name)
-                siblings = [stage for other, stage in stages.items() if other[:2] == row[:2]]
-                stages[row] = _stage(setup, row, evaluation, siblings)
+                row = Row(model, benchmark, label)
+                stages[row] = _stage(setup, row, evaluation, siblings if decoding.starts_as_standard else [])
+                if decoding.starts_as_standard:
+                    siblings = [*siblings, stages[row]]
     return stages
+
+
+def labelled_decodings(settings: Evaluate) -> list[tuple[str, Decoding]]:
+    """A decoding that is there with several settings has them in its label."""
+    choices = [*settings.decodings, *settings.controls]
+    decodings = [make_decoding(choice.name, choice.options) for choice in choices]
+    uses, labels = Counter(decoding.name for decoding in decodings), []
+    for place, (choice, decoding) in enumerate(zip(choices, decodings, strict=True)):
+        if decoding in decodings[:place]:
+            raise UserError(
+                f"`evaluate.decodings` and `evaluate.controls` have {decoding.name} twice. Keep one of them."
+            )
+        options = ",".join(f"{key}={value}" for key, value in choice.options.items())
+        labels.append(f"{decoding.name}({options})" if options and uses[decoding.name] > 1 else decoding.name)
+    return list(zip(labels, decodings, strict=True))
 
 
 def _stage(setup: Setup, row: Row, evaluation: Evaluation, siblings: list[Stage]) -> Stage:
@@ -73,8 +87,7 @@ def _stage(setup: Setup, row: Row, evaluation: Evaluation, siblings: list[Stage]
         return cost.without_first_calls() if are_to_come else cost
 
     inputs = evaluation.generation_inputs() | setup.model_inputs(row.model)
-    inputs |= {
-        "method": setup.method_inputs if evaluation.method else None,
-        "verifier": setup.verifier_inputs,
-    }
-    return Stage("evaluate", label, inputs, work, estimate)
+    inputs |= {"verifier": setup.verifier_inputs}
+    method = setup.method_inputs if evaluation.method else None
+    stage = Stage("evaluate", label, inputs | {"method": method}, work, estimate)
+    return setup.shared.evaluations.setdefault(fingerprint([row, inputs]), stage)

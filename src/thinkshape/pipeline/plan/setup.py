@@ -1,22 +1,22 @@
-"""What all stages of a run share: the method, the problems and the models, each opened and checked once."""
+"""What all stages of a variant share: the method, the problems and the models, each checked once."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from thinkshape.backends.budget import Budget
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.engine import Engine, LocalEngine
 from thinkshape.backends.saved_calls import SavedCalls
 from thinkshape.backends.served import is_served
 from thinkshape.core.errors import UserError
-from thinkshape.core.settings import Server
+from thinkshape.core.prompts import Prompt
 from thinkshape.core.types import Completion, Score
 from thinkshape.methods.plugins import code_fingerprint
 from thinkshape.methods.registry import BUILT_IN, make_method, make_verifier, prompt_for
-from thinkshape.pipeline.engines import Engines, local_engine
-from thinkshape.pipeline.selection import select
+from thinkshape.pipeline.engines import local_engine
+from thinkshape.pipeline.model_card import read_card, trained_prompt
+from thinkshape.pipeline.plan.shared import Shared
 from thinkshape.runs.recipe import Component, Recipe
-from thinkshape.runs.store import Stage, Store
+from thinkshape.runs.store import Stage
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 class Setup:
     """Models are called "base", "sft" and "grpo". `trained` gains the stage of each as it is planned."""
 
-    def __init__(self, recipe: Recipe, store: Store) -> None:
-        self.recipe, self.store = recipe, store
+    def __init__(self, recipe: Recipe, shared: Shared) -> None:
+        self.recipe, self.shared = recipe, shared
+        self.store = store = shared.store
         verifier = recipe.verifier
         self.verifier = make_verifier(verifier.name, verifier.options) if verifier else None
         self.method = make_method(recipe.method.name, recipe.method.options, self.verifier)
@@ -34,21 +35,18 @@ class Setup:
         self.evaluation_prompt = prompt_for(self.method, self.verifier, evaluation=True)
         self.method_inputs = _identity(recipe.method, self.method)
         self.verifier_inputs = _identity(verifier, self.verifier) if verifier else None
-        self.budget = Budget(recipe.token_budget)
-        self.engines = Engines(
-            recipe.precision, recipe.trust_remote_code, recipe.server or Server(), store.served_names()
-        )
+        self.budget, self.engines = shared.budget, shared.engines(recipe)
         self.trained: dict[str, Stage] = {}
 
         # Files come before the model, whose libraries take seconds to import.
-        self.problems = select(recipe, self.verifier)
+        self.problems = shared.problems(recipe, self.verifier)
         self._check_score()
         if is_served(recipe.model) and (recipe.sft or recipe.grpo):
             raise UserError(
                 "`model` is a served model, which can be evaluated but not trained. "
                 "Give a hub id or a folder, or leave out `sft` and `grpo`."
             )
-        self.base = self.engines.open(recipe.model, recipe.evaluate.batch_size if recipe.evaluate else 1)
+        self.base = shared.base(recipe)
         own_model = (store.root / "model").resolve()
         if isinstance(self.base, LocalEngine) and Path(self.checkpoint("base").name).resolve().is_relative_to(
             own_model
@@ -62,6 +60,12 @@ class Setup:
     def latest(self) -> str:
         """The model that the next stage starts from."""
         return ["base", *self.trained][-1]
+
+    def prompt_of(self, model: str) -> Prompt:
+        """The base model is measured as it is used today, without instructions that it never learnt."""
+        if model != "base":
+            return self.evaluation_prompt
+        return trained_prompt(read_card(self.base)) or prompt_for(None, self.verifier)
 
     def model_inputs(self, model: str) -> dict[str, str]:
         if model != "base":

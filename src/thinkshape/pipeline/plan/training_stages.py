@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
+from thinkshape.backends.engine import LocalEngine
 from thinkshape.core.settings import Generation, Grpo, Sft, Validation
 from thinkshape.pipeline.evaluate import check_prompts_fit
 from thinkshape.pipeline.filter import kept_problems
@@ -19,14 +20,17 @@ if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
     from thinkshape.backends.validation import Validator
 
+TrainingSettings = TypeVar("TrainingSettings", Sft, Grpo)
 Train = Callable[["Checkpoint", Path, "Validator | None"], Summary]
 
 
 def sft_stage(setup: Setup, settings: Sft, annotated: Stage) -> Stage:
-    from thinkshape.backends.sft import sft_config
-
+    settings = _tracked(settings, setup)
     seed, rows = setup.recipe.seed, setup.store.folder(annotated) / ROWS
-    sft_config(settings, setup.checkpoint("base"), setup.store.root, seed)
+    if isinstance(setup.base, LocalEngine):
+        from thinkshape.backends.sft import sft_config
+
+        sft_config(settings, setup.checkpoint("base"), setup.store.root, seed)
 
     def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
         return run_sft(start, rows, settings, folder, seed, validator)
@@ -35,10 +39,12 @@ def sft_stage(setup: Setup, settings: Sft, annotated: Stage) -> Stage:
 
 
 def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
-    from thinkshape.backends.grpo import grpo_config
-
+    settings = _tracked(settings, setup)
     seed, prompt, problems = setup.recipe.seed, setup.training_prompt, setup.problems.rollouts
-    grpo_config(settings, setup.checkpoint("base"), setup.store.root, seed)
+    if isinstance(setup.base, LocalEngine):
+        from thinkshape.backends.grpo import grpo_config
+
+        grpo_config(settings, setup.checkpoint("base"), setup.store.root, seed)
     check_prompts_fit(setup.base, problems, prompt, settings.max_tokens, "`grpo.max_tokens`")
     check_enough(len(problems), settings, "Lower it, or add problems.")
 
@@ -54,6 +60,11 @@ def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
         "settings": settings.effective(),
     }
     return _stage(setup, "grpo", inputs, train)
+
+
+def _tracked(settings: TrainingSettings, setup: Setup) -> TrainingSettings:
+    trackers = {"report_to": setup.recipe.trackers} if setup.recipe.trackers else {}
+    return settings.model_copy(update={"engine": trackers | settings.engine})
 
 
 def _stage(setup: Setup, kind: str, inputs: dict[str, Any], train: Train) -> Stage:

@@ -36,3 +36,6 @@ evaluate:
   max_tokens: 192
   batch_size: 60
   decodings: [standard] # add initial-truncation or repetition-elimination
+  # controls: [terse-draft, majority-vote] # cheaper ways, tried on the base model
+
+attention: {} # maps for the report

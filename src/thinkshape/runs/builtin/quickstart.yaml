@@ -32,3 +32,6 @@ grpo: # a taste only: it takes many more steps to change a model
 evaluate:
   max_tokens: 128
   batch_size: 50
+  # controls: [terse-draft, majority-vote] # cheaper ways, tried on the base model
+
+attention: {} # maps for the report

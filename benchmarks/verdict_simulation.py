@@ -1,0 +1,50 @@
+"""How often `compare` gives each verdict when the truth is known.
+
+python benchmarks/verdict_simulation.py --trials 2000
+"""
+
+import argparse
+from collections import Counter
+
+import numpy as np
+
+from thinkshape.core.comparison import Pair, compare_pairs
+
+MARGIN = 0.02
+
+
+def simulate(
+    problems: int, loss: float, flipping: float, trials: int, ratio: float = 0.5
+) -> dict[str, float]:
+    """`flipping` is the share of answers that differ, and `loss` how many more of them are lost than gained.
+
+    Lengths are log-normal, and vary from one side to the other.
+    """
+    random = np.random.default_rng([problems, round(loss * 1000), round(flipping * 1000)])
+    chances = [(flipping + loss) / 2, 1 - flipping, (flipping - loss) / 2]
+    verdicts: Counter[str] = Counter()
+    for _ in range(trials):
+        changes = random.choice([-1.0, 0.0, 1.0], problems, p=chances)
+        before, after = random.lognormal(6.5, 0.7, problems) * random.lognormal(0, 0.4, (2, problems))
+        pairs = list(map(Pair, changes.tolist(), before.tolist(), (after * ratio).tolist()))
+        verdicts[compare_pairs(pairs, MARGIN).verdict] += 1
+    return {verdict: verdicts[verdict] / trials for verdict in ("pass", "inconclusive", "fail")}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--trials", type=int, default=2000)
+    trials = parser.parse_args().trials
+    cases = [(n, MARGIN, flipping, 0.5) for n in (30, 200, 1300) for flipping in (0.02, 0.05, 0.2)]
+    cases += [(1300, 0.0, 0.05, 0.5), (1300, 0.1, 0.15, 0.5), (200, 0.0, 0.0, 1.0)]
+    print("problems  loss  flipping  token ratio    pass  inconclusive    fail")
+    for problems, loss, flipping, ratio in cases:
+        shares = simulate(problems, loss, flipping, trials, ratio)
+        print(
+            f"{problems:8}  {loss:4.0%}  {flipping:8.0%}  {ratio:11.1f}  "
+            "{pass:6.1%}  {inconclusive:12.1%}  {fail:6.1%}".format(**shares)
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,48 @@
+"""One completion in the terminal. A graph is shown as its steps in order, each with those that it uses."""
+
+from thinkshape.cli.display import show, show_table
+from thinkshape.core import thinking
+from thinkshape.core.mermaid import Graph, GraphError, find_graph, parse_graph
+from thinkshape.methods.graph.steps import read_steps
+from thinkshape.methods.graph.topology import parents_of, topological_order
+
+
+def show_completion(text: str, thinking_open: bool) -> None:
+    parts = thinking.split(text, thinking_open)
+    if parts.thinking:
+        show("Thinking", "bold")
+        _show_thinking(parts.thinking, parts.closed)
+    show("Reply", "bold")
+    show("(None: the thinking was cut off.)" if parts.reply is None else parts.reply)
+
+
+def _show_thinking(thought: str, is_whole: bool) -> None:
+    fault = None
+    if is_whole and (found := find_graph(thought)) and found.has_header:
+        try:
+            graph = parse_graph(found.source)
+        except GraphError as error:
+            fault = str(error)
+        else:
+            if order := topological_order(graph):
+                show_table(_step_rows(graph, order), text_columns=4)
+                if found.prose:
+                    show(found.prose, "cyan")
+                return
+            fault = "It has a cycle." if graph.nodes else "It has no steps."
+    show(thought, "cyan")
+    if fault:
+        show(f"This graph is broken. {fault}", "red")
+
+
+def _step_rows(graph: Graph, order: list[str]) -> list[dict[str, str]]:
+    parents, steps = parents_of(graph), read_steps(graph)
+    used = {source for source, _ in graph.edges}
+    last = [node for node in graph.nodes if node not in used][-1]
+    rows = []
+    for node in order:
+        faults = {"false equation": steps[node].is_false, "dead end": node not in used and node != last}
+        row = {"step": node, "what it finds": graph.nodes[node], "uses": ", ".join(parents[node])}
+        marks = ", ".join(name for name, applies in faults.items() if applies)
+        rows.append(row | ({"fault": marks} if marks else {}))
+    return rows

@@ -1,0 +1,53 @@
+"""What the variants of a run have in common, opened once."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from thinkshape.backends.budget import Budget
+from thinkshape.backends.engine import Engine
+from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.settings import Server
+from thinkshape.core.types import Problem, Verifier
+from thinkshape.pipeline.engines import Engines
+from thinkshape.pipeline.selection import Selection, needed_parts, select
+from thinkshape.pipeline.sources import load_source
+from thinkshape.runs.recipe import Recipe, Source
+from thinkshape.runs.store import Stage, Store
+
+
+@dataclass
+class Shared:
+    """`evaluations` are found by their inputs without the reward, which changes no generation or verdict."""
+
+    recipe: Recipe
+    store: Store
+    evaluations: dict[str, Stage] = field(default_factory=dict)
+    _opened: dict[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.budget = Budget(self.recipe.token_budget)
+        self.served_names = self.store.served_names()
+
+    def engines(self, recipe: Recipe) -> Engines:
+        server = recipe.server or Server()
+        return Engines(recipe.precision, recipe.trust_remote_code, server, self.served_names)
+
+    def base(self, recipe: Recipe) -> Engine:
+        width = recipe.evaluate.batch_size if recipe.evaluate else 1
+        key = fingerprint([recipe.model, recipe.precision, recipe.trust_remote_code, recipe.server, width])
+        if key not in self._opened:
+            self._opened[key] = self.engines(recipe).open(recipe.model, width)
+        engine: Engine = self._opened[key]
+        return engine
+
+    def problems(self, recipe: Recipe, verifier: Verifier | None) -> Selection:
+        # A variant that skips a stage holds out the same validation problems, and so shares the other stage.
+        parts = needed_parts(recipe) | needed_parts(self.recipe)
+        key = fingerprint([recipe.data, recipe.seed, recipe.verifier, sorted(parts)])
+        if key not in self._opened:
+            self._opened[key] = select(recipe, parts, lambda *source: self.load(*source, verifier))
+        selection: Selection = self._opened[key]
+        return selection
+
+    def load(self, source: Source, split: str, verifier: Verifier | None) -> list[Problem]:
+        return load_source(source, split, verifier)

@@ -1,0 +1,43 @@
+# GoT-R1 (Li et al.) on Qwen3-4B, with the published settings. It needs large GPUs.
+# docs/papers.md says which values are the paper's and which are our reading.
+model: Qwen/Qwen3-4B
+method: {name: graph, reward: paper}
+seed: 0
+
+data: # for local copies: --set data.folder=DIR
+  train: [gsm8k, math] # their training splits, about 15,000 problems
+  test: [gsm8k, ifeval, truthfulqa, winogrande]
+
+traces: {model: base, replace: true, max_tokens: 8192} # the model's own right traces
+
+# The paper's teachers are DeepSeek-V3.2 for nodes and GPT-5.1 for edges, through their APIs. To use servers:
+# --set teacher=NAME@URL --set teacher.edges=NAME@URL
+teacher: Qwen/Qwen3-32B
+
+sft:
+  epochs: 1
+  batch_size: 128
+  micro_batch_size: 1
+  learning_rate: 2e-5
+  schedule: cosine
+  warmup: 0.05
+  max_tokens: 8192
+  overlong: drop
+
+grpo:
+  steps: 165
+  prompts_per_step: 128
+  group_size: 5
+  micro_batch_size: 1
+  learning_rate: 1e-6
+  schedule: cosine
+  beta: 0.04
+  max_tokens: 8192
+  engine: {activation_checkpointing: true}
+
+evaluate:
+  max_tokens: 8192
+  temperature: 0
+  controls: [tree-of-thoughts, graph-of-thoughts, diagram-of-thought] # on the base model; the paper runs them on GSM8K
+
+attention: {}

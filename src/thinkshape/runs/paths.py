@@ -1,0 +1,42 @@
+"""The paths in a recipe, made absolute so that the saved recipe works anywhere."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from thinkshape.data.problems import GENERATED
+from thinkshape.methods.plugins import locate
+from thinkshape.runs.recipe import RULES, Recipe
+
+
+def with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
+    """Paths are looked for beside the recipe, then in the working folder."""
+
+    def full(name: str) -> str:
+        relative = Path(name).expanduser()
+        found = (path for path in (folder / relative, relative) if name and os.path.exists(path))  # noqa: PTH110
+        return name if name in (GENERATED, RULES) else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
+
+    values = recipe.model_dump()
+    teacher, data = values["teacher"], values["data"]
+    for choice in filter(None, (values, teacher, teacher["edges"], values["traces"])):
+        choice["model"] = choice["model"] and full(choice["model"])
+    for component in filter(None, (values["method"], values["verifier"])):
+        component["name"] = locate(component["name"], folder)
+    for place in filter(None, (data, *data["train"], *data["grpo"], data["validation"], *data["test"])):
+        place |= {key: full(place[key]) for key in ("source", "folder") if place.get(key)}
+    return Recipe.model_validate(values)
+
+
+def changed_values(before: Recipe, after: Recipe) -> dict[str, Any]:
+    """The overrides that turn one recipe into another of the same shape."""
+    return dict(_changes(before.model_dump(exclude_none=True), after.model_dump(exclude_none=True), ""))
+
+
+def _changes(before: dict[str, Any], after: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+    for key, value in after.items():
+        if isinstance(value, dict):
+            yield from _changes(before[key], value, f"{prefix}{key}.")
+        elif value != before[key]:
+            yield f"{prefix}{key}", value
