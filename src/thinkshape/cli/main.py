@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import annotate, audit, compare, models, recipes, score, study
+from thinkshape.cli import annotate, audit, compare, models, recipes, report, score, study
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import BudgetSpent, UserError
 
@@ -23,6 +23,7 @@ app.command("score")(score.score)
 app.command("compare")(compare.compare)
 app.command("study")(study.study)
 app.command("audit")(audit.audit)
+app.command("report")(report.report)
 
 
 def main(arguments: list[str] | None = None) -> None:

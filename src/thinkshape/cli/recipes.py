@@ -49,6 +49,8 @@ def run(
         display.show(
             f"\nSaved in {result.folder}" + (f". The model is {result.model}" if result.model else "")
         )
+    if result.report:
+        display.show(f"The report is {result.report}")
     for verdict in result.verdicts:
         display.show()
         show_verdict(verdict, with_flips=len(result.verdicts) <= MOST_VERDICTS_IN_FULL)

@@ -15,6 +15,7 @@ from thinkshape.pipeline.plan.shared import Shared
 from thinkshape.pipeline.plan.stand_ins import WithStandIns
 from thinkshape.pipeline.publish import publish_model, publish_recipe, publish_results
 from thinkshape.progress import note
+from thinkshape.report import REPORT, report_run
 from thinkshape.runs.loading import RecipeSource, load_recipe
 from thinkshape.runs.store import Stage, Store, Summary
 
@@ -27,7 +28,8 @@ class RunResult:
     "ran", "reused" or "pending". `model` is None until a stage has trained one. `data` counts the problems
     that are used and removed. After a dry run, `estimates` has the calls and tokens of pending stages; after
     any other, `usage` has those that were paid for. `verdicts` are those of `results.json`. `unchecked` has,
-    by name, why a dry run could not look at a model or a data set."""
+    by name, why a dry run could not look at a model or a data set. `report` is the HTML report, if one was
+    written."""
 
     folder: Path
     model: Path | None
@@ -38,6 +40,7 @@ class RunResult:
     usage: dict[str, int] = field(default_factory=dict)
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
+    report: Path | None = None
 
 
 def run(
@@ -88,11 +91,21 @@ def run(
             is_finished = True
         finally:
             # Also after a failure, so that the folder never shows another recipe's model or results.
+            (store.root / REPORT).unlink(missing_ok=True)
             model = publish_model(plan, store)
             results, verdicts = publish_results(plan, store, with_verdicts=is_finished)
-    return RunResult(
-        store.root, model, results, stages, data, usage=plan.shared.budget.usage(), verdicts=verdicts
-    )
+        report = _publish_report(store.root)
+    usage = plan.shared.budget.usage()
+    return RunResult(store.root, model, results, stages, data, usage=usage, verdicts=verdicts, report=report)
+
+
+def _publish_report(folder: Path) -> Path | None:
+    """Hours of training must not end in an error for the sake of a page."""
+    try:
+        return Path(report_run(folder)["report"])
+    except Exception as error:
+        note(f"Warning: no report was written ({error!r}). `thinkshape report {folder}` tries again.")
+        return None
 
 
 def _default_folder(recipe: RecipeSource) -> Path:

@@ -88,6 +88,7 @@ class Store:
                 "results.json",
                 "results.md",
                 "results.csv",
+                "report.html",
                 "model",
                 "stages",
             ):

@@ -1,0 +1,31 @@
+"""The HTML report: one file that opens offline, drawn from saved records alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from thinkshape.core.comparison import DEFAULT_MARGIN_POINTS
+from thinkshape.pipeline.compare.sides import Reading
+from thinkshape.report.page import check_place, write_page
+from thinkshape.report.sources.files import read_files, short_name
+from thinkshape.report.sources.run import read_run
+
+REPORT = "report.html"
+
+
+def report_run(folder: Path, out: Path | None = None) -> Mapping[str, Any]:
+    out = check_place(out or folder / REPORT)
+    return write_page(read_run(folder), out)
+
+
+def report_outputs(
+    file: Path,
+    out: Path | None,
+    reading: Reading,
+    before: Path | None = None,
+    margin: float = DEFAULT_MARGIN_POINTS / 100,
+) -> Mapping[str, Any]:
+    out = check_place(out or Path(f"{short_name(file)}.{REPORT}"), file, before)
+    with TemporaryDirectory() as scratch:
+        return write_page(read_files(file, before, reading, margin, Path(scratch)), out)

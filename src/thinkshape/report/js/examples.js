@@ -1,0 +1,16 @@
+// Examples of what the teacher kept and rejected, drawn when they are opened.
+
+function offerExamples({ teachers, math }) {
+  for (const group of findAll("[data-teacher]")) {
+    const { examples } = teachers[group.dataset.teacher].groups[group.dataset.group];
+    const drawExample = ({ question, detail, parts }) =>
+      make(
+        "div.example",
+        make("div.text.question", drawPieces(question, math)),
+        detail.length > 0 && make("p.fault", drawPieces(detail, math)),
+        drawPieces(parts, math),
+      );
+    const draw = () => layOutGraphs(fill(find(".examples", group), examples.map(drawExample)));
+    group.addEventListener("toggle", draw, { once: true });
+  }
+}

@@ -1,0 +1,44 @@
+// One problem, with two models' outputs side by side.
+
+const isWrong = (state) => Boolean(state) && state !== "right" && state !== "ungraded";
+const stateClass = (state) => (isWrong(state) ? "wrong" : (state ?? "absent"));
+const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(Math.abs(value) < 0.01 && value ? 4 : 2)}`;
+
+function drawProblem(line, problem, math, columns) {
+  const answer = problem.answer.length > 0 && ["Reference answer ", make("b", drawPieces(problem.answer, math))];
+  const name = line.id + (line.sample > 1 ? `, sample ${line.sample}` : "");
+  fill(find("#question"), make("div.text", drawPieces(problem.question, math)), make("p", make("span", answer), make("span", name)));
+  for (const [side, column] of Object.entries(columns)) {
+    const output = problem.outputs[column];
+    const state = line.states[column];
+    const tokens = output && `${output.estimated ? "~" : ""}${counted(line.tokens[column], "token")}`;
+    fill(find(`#${side} .outcome`), output && [make("small", tokens), make(`b.badge.${stateClass(state)}`, state)]);
+    fill(find(`#${side} .output`), output ? drawOutput(output, math) : make("p.aside", "This model has no output for this problem."));
+  }
+  layOutGraphs(find("#problem"));
+}
+
+function drawOutput(output, math) {
+  const { parts, capped, discarded, given, followed, terms } = output;
+  const tags = ["candidate", "transition"];
+  const drawn = parts.length ? drawPieces(parts, math) : [make("p.aside", "The output is empty.")];
+  const seen = tags.filter((tag) => drawn.some((part) => part.querySelector?.(`.${tag}`)));
+  return [
+    drawn,
+    capped && make("div.cut", "✂ Cut off at the token cap"),
+    make(
+      "div.facts",
+      seen.length > 0 && make("p", seen.map((tag) => [make(`mark.${tag}`, tag), " "])),
+      discarded && make("p", `${counted(discarded, "more token")} went into text that the decoding discarded.`),
+      followed && make("p", `It followed ${followed.filter(Boolean).length} of ${counted(followed.length, "instruction")}.`),
+      given && make("p", "Its answer ", make("b", drawPieces(given, math))),
+      terms && drawReward(Object.entries(terms)),
+    ),
+  ];
+}
+
+function drawReward(terms) {
+  const total = terms.reduce((sum, [, value]) => sum + value, 0);
+  const cell = (name, value, style) => make(`div.${style}`, make("dt", name), make("dd", signed(value)));
+  return make("dl.terms", cell("reward", total, "total"), terms.map(([name, value]) => cell(name, value, value < 0 ? "loss" : "")));
+}

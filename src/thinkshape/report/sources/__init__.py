@@ -1,0 +1,1 @@
+"""From a run, or from files of outputs, to the subject of a report."""

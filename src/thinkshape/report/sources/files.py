@@ -1,0 +1,100 @@
+"""Files of outputs, graded into a scratch folder so that they look like a run's evaluations."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.grading import check_reference, has_reference
+from thinkshape.core.tags import count_openings
+from thinkshape.core.types import Problem
+from thinkshape.data.outputs import SavedOutput, read_saved_outputs
+from thinkshape.data.roles import normal_name
+from thinkshape.decoding.base import Decoding
+from thinkshape.methods.diversity.metrics import diversity_metrics
+from thinkshape.pipeline.compare import compare_sides
+from thinkshape.pipeline.compare.pairing import pair_up
+from thinkshape.pipeline.compare.sides import Reading
+from thinkshape.pipeline.records import Record, Tally, graded_record
+from thinkshape.pipeline.study import MODEL_COLUMNS
+from thinkshape.progress import progress_bar
+from thinkshape.report.saved import numbers, problem_key
+from thinkshape.report.subject import Subject
+from thinkshape.runs.results import MAIN_VARIANT, Result
+
+MOST_MODELS = 100
+
+
+def short_name(file: Path) -> str:
+    return Path(file.name[:-3] if file.suffix.lower() == ".gz" else file.name).stem
+
+
+def read_files(file: Path, before: Path | None, reading: Reading, margin: float, scratch: Path) -> Subject:
+    if before is None:
+        rows = list(_graded(file, reading, scratch / "outputs", None))
+        return Subject(file.name, scratch, rows, [])
+    names = [short_name(before), short_name(file)]
+    names = names if names[0] != names[1] else ["before", "after"]
+    # As in a run, the model that was never taught the method is not scored by it.
+    [old] = _graded(before, replace(reading, method=None), scratch / "before", names[0])
+    [new] = _graded(file, reading, scratch / "after", names[1])
+    for path, row in ((before, old), (file, new)):
+        if row["accuracy"] is None:
+            raise UserError(f"No output in {path} has a reference answer. Name it with --column answer=NAME.")
+    sides = [replace(Reading().side(scratch / row["outputs"]), name=row["model"]) for row in (old, new)]
+    found = compare_sides(sides[0], sides[1], margin) | {"benchmark": "", "controls": []}
+    for side, row in (("before", old), ("after", new)):
+        found[side] |= {"name": row["model"], "outputs": row["outputs"]}
+    keys = ([problem_key(one.question, one.answer, one.id) for one in pair] for pair in pair_up(*sides).pairs)
+    new = {**new, **{key: found[key] for key in ("verdict", "accuracy_change", "token_ratio")}}
+    aliases = {later: earlier for earlier, later in keys}
+    return Subject(file.name, scratch, [old, new], [found], [f"against {before.name}"], aliases=aliases)
+
+
+def _graded(file: Path, reading: Reading, folder: Path, name: str | None) -> Iterator[Result]:
+    """A row for each model in the file, or one row for all if it has a `name`."""
+    read = partial(read_saved_outputs, file, **reading.options, verdicts_suffice=False)
+    # Reading is cheap beside grading. A first pass finds a bad row at once.
+    total, has_tags, files = 0, False, dict[str, Path]()
+    for problem, completion, *_ in read():
+        total, has_tags = total + 1, has_tags or count_openings(completion.text) > 0
+        files.setdefault(name or _model(problem, file), folder / f"{len(files)}.jsonl")
+        if len(files) > MOST_MODELS:
+            raise UserError(f"The model column of {file} has over {MOST_MODELS} names. Split the file.")
+        if reading.verifier is None and has_reference(problem):
+            check_reference(problem)
+    folder.mkdir()
+    tallies: dict[str, Tally] = defaultdict(Tally)
+    with progress_bar("grade", total, "output") as bar:
+        for output in read():
+            model, record = name or _model(output.problem, file), _record(output, reading, has_tags)
+            tallies[model].add(record)
+            with files[model].open("a", encoding="ascii") as lines:
+                lines.write(json.dumps(record | {"trace": None, "meta": {}}) + "\n")
+            bar.update()
+    for model, tally in tallies.items():
+        names = {"variant": MAIN_VARIANT, "model": model, "benchmark": "", "decoding": Decoding.name}
+        yield names | tally.summary() | {"control": False, "outputs": f"{folder.name}/{files[model].name}"}
+
+
+def _model(problem: Problem, file: Path) -> str:
+    cells = (value for key, value in problem.meta.items() if normal_name(key) in MODEL_COLUMNS)
+    return next((str(cell).strip() for cell in cells if cell is not None), "") or short_name(file)
+
+
+def _record(output: SavedOutput, reading: Reading, has_tags: bool) -> Record:
+    """As in `compare`, our own earlier verdict stands, and another's is the last resort."""
+    problem, completion, saved, _ = output
+    record: dict[str, Any] = graded_record(problem, completion, reading.method, reading.verifier)
+    is_ours = "given" in saved and not (reading.method or reading.verifier)
+    if saved["correct"] is not None and (is_ours or record["correct"] is None):
+        record["correct"] = saved["correct"]
+    if is_ours and (terms := numbers(saved.get("terms"))):
+        record |= {"reward": sum(terms.values()), "terms": terms, "metrics": numbers(saved.get("metrics"))}
+    if has_tags and "candidates" not in record.get("metrics", {}):
+        record["metrics"] = record.get("metrics", {}) | diversity_metrics(problem, completion.text)
+    return record
