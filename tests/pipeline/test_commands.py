@@ -7,7 +7,7 @@ import tiny
 from support import public_file, read_jsonl
 
 import thinkshape as ts
-from thinkshape.cli.display import show_completion
+from thinkshape.cli.trace_display import show_completion
 from thinkshape.runs.loading import builtin_recipes, load_recipe
 
 

@@ -19,7 +19,7 @@ VARIANTS = [
 
 @pytest.fixture(scope="module")
 def run(tiny_model, tmp_path_factory):
-    recipe = tiny.recipe(tiny_model, variants=VARIANTS)
+    recipe = tiny.recipe(tiny_model, variants=VARIANTS, validation={"max_tokens": 4})
     recipe["data"] |= {"grpo": {"source": "generated", "limit": 8, "seed": 1}, "validation": 2}
     recipe["evaluate"]["controls"] = ["no-thinking", "terse-draft"]
     return ts.run(recipe, tmp_path_factory.mktemp("variants"))

@@ -16,7 +16,7 @@ from thinkshape.runs.yaml_text import parse_yaml
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 MethodName = Annotated[
-    str | None, Option("--method", help="graph, diversity, plain, or your_file.py:YourClass.")
+    str | None, Option("--method", help="graph, diversity, plain, short-prose, or your_file.py:YourClass.")
 ]
 Reward = Annotated[str | None, Option(help="The method's reward: guarded (the default) or paper.")]
 VerifierName = Annotated[str | None, Option("--verifier", help="Grade with your_file.py:YourClass.")]

@@ -48,7 +48,8 @@ def csv_table(results: Sequence[Result]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     headers = list(dict.fromkeys(header for row in rows for header in row))
-    for cells in (headers, *([row.get(header) for header in headers] for row in rows)):
+    lines: list[Sequence[Any]] = [headers, *([row.get(header) for header in headers] for row in rows)]
+    for cells in lines:
         # A spreadsheet would run text that starts like a formula.
         writer.writerow(
             f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells

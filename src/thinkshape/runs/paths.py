@@ -1,10 +1,11 @@
 """The paths in a recipe, made absolute so that the saved recipe works anywhere."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from thinkshape.data.benchmarks import named_set
 from thinkshape.data.problems import GENERATED
 from thinkshape.methods.plugins import locate
 from thinkshape.runs.recipe import RULES, Recipe
@@ -13,10 +14,13 @@ from thinkshape.runs.recipe import RULES, Recipe
 def with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
     """Paths are looked for beside the recipe, then in the working folder."""
 
-    def full(name: str) -> str:
+    def full(name: str, means_path: Callable[[Path], bool] = os.path.exists) -> str:
         relative = Path(name).expanduser()
-        found = (path for path in (folder / relative, relative) if name and os.path.exists(path))  # noqa: PTH110
+        found = (path for path in (folder / relative, relative) if name and means_path(path))
         return name if name in (GENERATED, RULES) else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
+
+    def full_source(name: str, copies: str | None) -> str:
+        return full(name, lambda path: os.path.exists(path) and not named_set(name, copies, at=path))  # noqa: PTH110
 
     values = recipe.model_dump()
     teacher, data = values["teacher"], values["data"]
@@ -25,7 +29,10 @@ def with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
     for component in filter(None, (values["method"], values["verifier"])):
         component["name"] = locate(component["name"], folder)
     for place in filter(None, (data, *data["train"], *data["grpo"], data["validation"], *data["test"])):
-        place |= {key: full(place[key]) for key in ("source", "folder") if place.get(key)}
+        if place.get("folder"):
+            place["folder"] = full(place["folder"])
+        if place.get("source"):
+            place["source"] = full_source(place["source"], place["folder"] or data["folder"])
     return Recipe.model_validate(values)
 
 

@@ -22,11 +22,14 @@ _SPLIT = re.compile(r"(\w+)(?:\[(\d{0,9}):(\d{0,9})\])?")
 Folder = str | os.PathLike[str] | None
 
 
-def named_set(source: str | os.PathLike[str], folder: Folder = None) -> NamedSet | None:
-    """A file of that name wins. So does a folder with data in it, unless the user has set a data folder."""
-    if not isinstance(source, str) or not (named := find_set(source)) or Path(source).is_file():
+def named_set(source: str | os.PathLike[str], folder: Folder = None, at: Folder = None) -> NamedSet | None:
+    """A file of that name wins. So does a folder with data in it, unless the user has set a data folder.
+
+    `at` is where that file or folder would be, if not in the working folder.
+    """
+    if not isinstance(source, str) or not (named := find_set(source)) or Path(at or source).is_file():
         return None
-    files = (name for _, _, names in os.walk(source) for name in names)
+    files = (name for _, _, names in os.walk(at or source) for name in names)
     return named if _chosen(folder) or not any(map(data_stem, files)) else None
 
 

@@ -1,6 +1,7 @@
 """What the variants of a run have in common, opened once."""
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from thinkshape.backends.budget import Budget
@@ -45,7 +46,7 @@ class Shared:
         parts = needed_parts(recipe) | needed_parts(self.recipe)
         key = fingerprint([recipe.data, recipe.seed, recipe.verifier, sorted(parts)])
         if key not in self._opened:
-            self._opened[key] = select(recipe, parts, lambda *source: self.load(*source, verifier))
+            self._opened[key] = select(recipe, parts, partial(self.load, verifier=verifier))
         selection: Selection = self._opened[key]
         return selection
 

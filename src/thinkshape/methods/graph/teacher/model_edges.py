@@ -56,7 +56,8 @@ def _may_use(target: Step, source: Step) -> bool:
 def _quotes_result(target: Step, source: Step) -> bool:
     """A fraction is passed on as its two numbers."""
     written = [calculation.result or calculation.expression for calculation in source.calculations[-1:]]
-    return any(found.operators == ("/",) and found.operands in pairwise(target.inputs) for found in written)
+    pairs: set[tuple[Fraction, ...]] = set(pairwise(target.inputs))
+    return any(found.operators == ("/",) and found.operands in pairs for found in written)
 
 
 def _plain_uses(steps: Steps, edges: set[tuple[str, str]], givens: Givens) -> Iterator[tuple[str, str]]:
