@@ -11,6 +11,7 @@ function axis(title, changes) {
     title: { text: title, standoff: 8, font: { size: 12 } },
     gridcolor: colour("line"),
     zeroline: false,
+    ticklabelstandoff: 5,
     fixedrange: true,
     automargin: true,
     ...changes,

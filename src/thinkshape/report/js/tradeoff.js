@@ -51,7 +51,7 @@ function pointTrace({ name, role, tokens, accuracy, accuracy_interval: [low, hig
     y: [accuracy],
     mode: "markers",
     marker: { size, symbol, color: colour(role), line: { color: colour("card"), width: 2 } },
-    error_y: { array: [high - accuracy], arrayminus: [accuracy - low], color: colour(role), thickness: 1.2, width: 0 },
+    error_y: { array: [high - accuracy], arrayminus: [accuracy - low], color: `${colour(role)}44`, thickness: 3, width: 0 },
     hovertemplate: `${plain(name)}<br>%{y:.1%} right, %{x:,.0f} tokens<extra></extra>`,
   };
 }

@@ -109,10 +109,10 @@ def _without_verdict(benchmark: Benchmark) -> dict[str, Any]:
         names = ", ".join(row["name"] for row in graded if row["accuracy"] == best["accuracy"])
         label, detail = ("Accuracy", interval) if is_one else ("Highest accuracy", names)
         figures.insert(0, {"label": label, "value": f"{best['accuracy']:.1%}", "detail": detail})
-    sentence = "There is no verdict, which takes a model before and after on the same problems."
+    sentence = "There is no verdict: that takes a model before and after, on the same problems."
     return {
         "verdict": None,
-        "about": rows[0]["name"] if is_one else f"{len(rows):,} evaluations",
+        "about": rows[0]["name"] if is_one else "Side by side",
         "headline": f"{outputs} from {'one model' if is_one else counted(len(rows), 'model')}.",
         "sentence": sentence if best else "No output has a reference answer, so none is graded.",
         "figures": figures,
