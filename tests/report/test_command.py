@@ -1,5 +1,6 @@
 """The command, and what goes into the file."""
 
+import json
 import subprocess
 import sys
 
@@ -65,3 +66,8 @@ def test_the_middle_of_an_endless_text_is_counted_out():
     typesetter = Typesetter(most_characters=10)
     assert typesetter.text("abcde" + "-" * 30 + "vwxyz") == ["abcde", ["gap", "", [], "", 30], "vwxyz"]
     assert typesetter.shortened == 1
+
+
+def test_an_evaluations_folder_is_a_file_of_outputs(trained_run, cli):
+    status, out, _ = cli("report", (trained_run.folder / trained_run.results[-1]["outputs"]).parent, "--json")
+    assert (status, json.loads(out)["outputs"]) == (0, 12)

@@ -32,7 +32,7 @@ def plotted(page, chart):
 
 def test_a_run_ends_with_a_report_of_its_records(trained_run, visit):
     page, (verdict,), results = visit(trained_run.report), trained_run.verdicts, trained_run.results
-    expect(page.locator(".sentence")).to_have_text(verdict["sentence"])
+    expect(page.locator(".sentence")).to_have_text(verdict["sentence"].replace("(s)", "s"))
     expect(page.locator(".about .badge")).to_have_text(verdict["verdict"])
     (points,) = plotted(page, "tradeoff")
     assert sorted((point["x"][0], point["y"][0]) for point in points) == sorted(
@@ -44,7 +44,6 @@ def test_a_run_ends_with_a_report_of_its_records(trained_run, visit):
     expect(page.locator("#training figcaption")).to_contain_text(["KL", "tokens per completion", "loss"])
     expect(page.locator("#recipe pre")).to_contain_text("learning_rate: 0.01")
     expect(page.locator(".versions")).to_contain_text("trl ")
-    page.click("[data-teacher] summary")
     expect(page.locator(".example .canvas.laid")).to_have_count(3)
 
     records = read_jsonl(trained_run.folder / results[-1]["outputs"])
@@ -96,7 +95,7 @@ def test_a_moved_run_from_before_there_were_verdicts_gets_one(trained_run, copie
     edit_json(copied / "run.json", lambda manifest: [manifest.pop(key) for key in ("data", "served")])
     assert cli("report", copied)[0] == 0
     expect(visit(copied / "report.html").locator(".sentence")).to_have_text(
-        trained_run.verdicts[0]["sentence"]
+        trained_run.verdicts[0]["sentence"].replace("(s)", "s")
     )
 
 

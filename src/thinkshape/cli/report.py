@@ -13,6 +13,7 @@ from thinkshape.pipeline.compare.locating import locate_outputs
 from thinkshape.pipeline.compare.sides import Reading
 from thinkshape.pipeline.compare.wording import margin_share
 from thinkshape.report import report_outputs, report_run
+from thinkshape.runs.results import OUTPUTS
 
 
 def report(
@@ -39,7 +40,7 @@ def report(
     source, out = expand_home(path), out and expand_home(out)
     if margin is not None and before is None:
         raise UserError("--margin belongs to --before. A run takes its margin from `evaluate.margin`.")
-    if source.is_dir() and before is None:
+    if source.is_dir() and before is None and not (source / OUTPUTS).is_file():
         if method or reward or verifier or column or kind or thinking_open:
             raise UserError(f"{source} is a run, which is shown as it was graded. Leave out all but --out.")
         written = report_run(source, out)

@@ -57,9 +57,9 @@ class Subject:
         return [stage for stage in self.stages if stage.label == label]
 
     def stage_name(self, stage: SavedStage) -> str:
-        """Such as "grpo of no-diversity", where the variants have more than one such stage."""
+        """Such as "no-diversity: grpo", where the variants have more than one such stage."""
         is_alone = len(self.stages_called(stage.label)) == 1
-        return stage.label if is_alone else f"{stage.label} of {stage.variants[0]}"
+        return stage.label if is_alone else f"{stage.variants[0]}: {stage.label}"
 
     def _benchmark(self, name: str) -> Benchmark:
         main = self.rows[0]["variant"]

@@ -9,13 +9,14 @@ function attentionChart({ cells, size, tokens, tokens_per_cell: step, log_min, l
     type: "heatmap",
     z,
     ...{ x0: step / 2, y0: step / 2, dx: step, dy: step, zmin: log_min, zmax: log_max },
-    colorscale: "Viridis",
+    colorscale: [[0, colour("well")], [0.3, colour("heat")], [0.65, colour("after")], [1, colour("ink")]],
     colorbar: { thickness: 8, outlinewidth: 0, xpad: 4, tickvals, ticktext: tickvals.map((power) => `10<sup>${power}</sup>`) },
     hoverongaps: false,
     hovertemplate: "Token %{y:.0f} gives token %{x:.0f}<br>a weight of 10<sup>%{z:.1f}</sup><extra></extra>",
   };
-  const thinks = thinking_end === null || thinking_end > prompt_end;
-  const ends = [["prompt", prompt_end], ["thinking", thinking_end ?? tokens], ["reply", tokens]].filter(([name]) => thinks || name !== "thinking");
+  // With no end of thinking, the model either never thought or never stopped.
+  const written = thinking_end === null ? [["output", tokens]] : [["thinking", thinking_end], ["reply", tokens]];
+  const ends = [["prompt", prompt_end], ...written];
   const parts = ends.map(([name, end], place) => ({ name, start: ends[place - 1]?.[1] ?? 0, end })).filter(({ start, end }) => end > start);
   const line = { color: colour("control"), width: 1.5, dash: "dot" };
   const shapes = parts.slice(1).flatMap(({ start }) => [
@@ -26,7 +27,7 @@ function attentionChart({ cells, size, tokens, tokens_per_cell: step, log_min, l
     ...{ text: name, x: (start + end) / 2, y: 1, yref: "paper", yanchor: "bottom" },
     ...{ showarrow: false, font: { color: colour("ink") } },
   }));
-  const xaxis = axis("Token attended to", { range: [0, tokens], showgrid: false });
-  const yaxis = axis("", { range: [tokens, 0], showgrid: false });
+  const xaxis = axis("Token attended to", { range: [0, tokens], showgrid: false, ticks: "" });
+  const yaxis = axis("", { range: [tokens, 0], showgrid: false, ticks: "" });
   return { traces: [heat], layout: { margin: { l: 8, r: 8, t: 24, b: 8 }, shapes, annotations, xaxis, yaxis } };
 }

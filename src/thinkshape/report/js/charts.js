@@ -15,11 +15,10 @@ function tokensChart(evaluations, element) {
     hovertemplate: `%{x:,.0f} ${kind} tokens<extra></extra>`,
   }));
   // Above its bar, a long name takes no width from the chart.
-  const label = (y, x, text) => ({ y, x, text, xref: "paper", xanchor: x ? "right" : "left", yanchor: "bottom", showarrow: false });
-  const annotations = evaluations.flatMap(({ name, tokens, overflows }, place) => [
-    { ...label(place, 0, plain(name)), font: { color: colour("ink") } },
-    label(place, 1, `${element.clientWidth > 500 ? `${grouped(tokens)} tokens · ` : ""}${counted(overflows, "overflow")}`),
-  ]);
+  const annotations = evaluations.map(({ name, tokens, overflows }, place) => ({
+    text: `<b>${plain(name)}</b>  ${element.clientWidth > 500 ? `${counted(tokens, "token")}, ` : ""}${counted(overflows, "overflow")}`,
+    ...{ x: 0, y: place, xanchor: "left", yanchor: "bottom", showarrow: false },
+  }));
   const yaxis = axis("", { visible: false, range: [places.length - 0.5, -0.55] });
   return {
     traces: traces.filter((trace) => trace.x.some(Boolean)),
@@ -32,13 +31,14 @@ function curvesChart({ lines, is_share }) {
     name: plain(name),
     x,
     y,
+    cliponaxis: false,
     mode: x.length > 20 ? "lines" : "lines+markers",
     line: { color: seriesColour(style), width: 2, dash: style < 8 ? "solid" : "dot" },
     hovertemplate: `${plain(name)}<br>%{y} at step %{x}<extra></extra>`,
   }));
   const steps = Math.max(...lines.map(({ x }) => x.at(-1)));
   const yaxis = axis("", is_share ? { tickformat: "~%" } : { rangemode: "tozero", exponentformat: "power" });
-  return { traces, layout: { showlegend: lines.length > 1, xaxis: axis("Step", { showgrid: false, dtick: steps < 8 ? 1 : null }), yaxis } };
+  return { traces, layout: { xaxis: axis("Step", { showgrid: false, dtick: steps < 8 ? 1 : null }), yaxis } };
 }
 
 function fitChart({ x, y, names, sizes, fit }) {

@@ -11,6 +11,7 @@ function offerExamples({ teachers, math }) {
         drawPieces(parts, math),
       );
     const draw = () => layOutGraphs(fill(find(".examples", group), examples.map(drawExample)));
-    group.addEventListener("toggle", draw, { once: true });
+    if (group.open) draw();
+    else group.addEventListener("toggle", draw, { once: true });
   }
 }

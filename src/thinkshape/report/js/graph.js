@@ -15,9 +15,13 @@ function drawGraph(source, details, math) {
 }
 
 function drawNode(node, math) {
+  // In "name: 2 + 3 = 5", the name gets a line of its own, so that the equation stays whole.
+  const [first, ...rest] = node.label;
+  const named = typeof first === "string" && first.match(/^([^:=]{1,60}: )(.*)$/s);
+  const label = named ? [make("span.name", named[1]), drawPieces([named[2], ...rest], math)] : drawPieces(node.label, math);
   return make(
     `div.node.${node.false ? "false" : ""}.${node.dead ? "dead" : ""}.${node.answer ? "answer" : ""}`,
-    make("div", drawPieces(node.label, math)),
+    make("div", label),
     node.false?.map((truth) => make("small.fault", `False: ${truth}`)),
     node.dead && make("small", "Dead end"),
   );

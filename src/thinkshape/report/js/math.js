@@ -1,7 +1,7 @@
 // MathML is made from a model's LaTeX, so it is rebuilt here from known elements and attributes alone.
 
-const MATH_ELEMENT = /^m(ath|row|i|n|o|text|space|frac|sqrt|root|style|padded|phantom|sub|sup|subsup|under|over|underover|multiscripts|prescripts|table|tr|td)$/;
-const MATH_ATTRIBUTE = /^(display|displaystyle|scriptlevel|mathvariant|stretchy|symmetric|largeop|movablelimits|form|[lr]space|m(in|ax)size|accent(under)?|linethickness|width|columnspan)$/;
+const MATH_ELEMENT = /^m(ath|row|i|n|o|text|space|frac|sqrt|root|style|padded|phantom|sub|sup|subsup|under|over|underover|multiscripts|prescripts|enclose|table|tr|td)$/;
+const MATH_ATTRIBUTE = /^(display|displaystyle|scriptlevel|mathvariant|stretchy|symmetric|largeop|movablelimits|form|[lr]space|m(in|ax)size|accent(under)?|linethickness|width|notation|columnspan)$/;
 
 function drawMath(source, math) {
   const parsed = new DOMParser().parseFromString(math[source], "text/html");

@@ -12,7 +12,8 @@ function tradeoffChart(evaluations, element) {
   const xRange = isLog ? [Math.log10(fewest / 1.6), Math.log10(most * 1.6)] : [0, most * 1.25 || 1];
   const ends = points.flatMap((point) => point.accuracy_interval);
   const [low, high] = [Math.min(...ends), Math.max(...ends)];
-  const yRange = [Math.max(low - (high - low) * 0.2, -0.02), Math.min(high + (high - low) * 0.15, 1.02)];
+  const air = (high - low) * 0.05;
+  const yRange = [Math.max(low - 3 * air, -air), Math.min(high + 3 * air, 1 + air)];
   const { l, r, t, b } = TRADEOFF_MARGIN;
   const [width, height] = [element.clientWidth - l - r, element.clientHeight - t - b];
   const share = (value, [start, end]) => (value - start) / (end - start);
@@ -21,11 +22,12 @@ function tradeoffChart(evaluations, element) {
     x: width * share(along(point), xRange),
     y: height * (1 - share(point.accuracy, yRange)),
   }));
-  const annotations = placeLabels(spots, width, height).flatMap((offset, place) =>
+  const [after, before] = points;
+  const hasArrow = after.role === "after" && Math.hypot(spots[0].x - spots[1].x, spots[0].y - spots[1].y) > 40;
+  const annotations = placeLabels(spots, hasArrow ? spots.slice(0, 2) : null, width, height).flatMap((offset, place) =>
     offset ? [pointLabel(points[place], along(points[place]), offset)] : [],
   );
-  const [after, before] = points;
-  if (after.role === "after" && Math.hypot(spots[0].x - spots[1].x, spots[0].y - spots[1].y) > 40) {
+  if (hasArrow) {
     const tail = { ax: along(before), ay: before.accuracy, axref: "x", ayref: "y", startstandoff: 12 };
     const arrow = { arrowcolor: colour("after"), arrowwidth: 1.5, arrowhead: 2, opacity: 0.55, standoff: 13 };
     annotations.push({ text: "", x: along(after), y: after.accuracy, ...tail, ...arrow });

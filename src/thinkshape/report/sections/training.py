@@ -26,7 +26,7 @@ def training_section(subject: Subject) -> dict[str, Any] | None:
     variants = list(subject.manifest.get("variants", {}))
 
     def line(stage: SavedStage, curve: Curve) -> dict[str, Any]:
-        return {"name": subject.stage_name(stage), "style": variants.index(stage.variants[0])} | _thin(curve)
+        return {"name": stage.variants[0], "style": variants.index(stage.variants[0])} | _thin(curve)
 
     def chart(label: str, name: str, title: str) -> dict[str, Any]:
         lines = [line(stage, log[name]) for stage, log in logs if stage.label == label and name in log]
@@ -34,6 +34,7 @@ def training_section(subject: Subject) -> dict[str, Any] | None:
 
     rewarded = [log for _, log in logs if "reward" in log]
     terms = list(dict.fromkeys(name for log in rewarded for name in log if name.startswith(TERM)))
+    charts: list[dict[str, Any]]
     if len(rewarded) == 1:
         lines = [
             {"name": name.removeprefix(TERM), "style": place} | _thin(rewarded[0][name])

@@ -6,6 +6,7 @@ from typing import Any
 
 from thinkshape.pipeline.compare.wording import points
 from thinkshape.report.subject import Benchmark, counted, generated_tokens
+from thinkshape.runs.recipe import BASE
 
 _OUTPUTS_FILE = re.compile(r"(?<= in ).*?(stages[/\\]evaluate-\w+)[/\\]outputs\.jsonl")
 
@@ -19,14 +20,20 @@ def opening(benchmark: Benchmark) -> dict[str, Any]:
         "verdict": found["verdict"],
         "about": f"{after['name']} against {before['name']}",
         "headline": _headline(found),
-        "sentence": found["sentence"],
+        "sentence": _plural(found["sentence"]),
         "figures": [_accuracy(found), *([_tokens(found)] if found["token_ratio"] is not None else [])],
-        "controls": _controls(found["controls"]),
+        # In a run that trains nothing, the controls are what is compared.
+        "controls": [] if after.get("model") == BASE else _controls(found["controls"]),
         "beaten": any(control["as_well"] for control in found["controls"]),
-        "flips": {direction: len(flips) for direction, flips in found["flipped"].items() if flips},
-        "notes": [_OUTPUTS_FILE.sub(r"\1", warning) for warning in found["warnings"]],
-        "others": [(other["verdict"], other["after"]["name"], other["sentence"]) for other in others],
+        "notes": [_plural(_OUTPUTS_FILE.sub(r"\1", warning)) for warning in found["warnings"]],
+        "others": [
+            (other["verdict"], other["after"]["name"], _plural(other["sentence"])) for other in others
+        ],
     }
+
+
+def _plural(sentence: str) -> str:
+    return re.sub(r"([\d,]+)( \w+)\(s\)", lambda said: said[1] + said[2] + "s" * (said[1] != "1"), sentence)
 
 
 def _headline(found: Mapping[str, Any]) -> str:
@@ -51,7 +58,8 @@ def _accuracy(found: Mapping[str, Any]) -> dict[str, Any]:
         "label": "Accuracy",
         "before": f"{found['before']['accuracy']:.1%}",
         "value": f"{found['after']['accuracy']:.1%}",
-        "detail": f"{points(change)} points ({points(low)} to {points(high)})",
+        "detail": f"{points(change)} points",
+        "interval": f"({points(low)} to {points(high)})",
         "strip": _strip(0, low, change, high),
     }
 
@@ -66,7 +74,8 @@ def _tokens(found: Mapping[str, Any]) -> dict[str, Any]:
         "label": "Tokens per problem",
         "before": f"{about}{found['before']['tokens']:,.0f}",
         "value": f"{about}{found['after']['tokens']:,.0f}",
-        "detail": f"{ratio:.2f}×" + (" ({:.2f} to {:.2f})".format(*interval) if interval else ""),
+        "detail": f"{ratio:.2f}×",
+        "interval": interval and "({:.2f} to {:.2f})".format(*interval),
         "strip": interval and _strip(1, interval[0], ratio, interval[1]),
     }
 
@@ -112,7 +121,7 @@ def _without_verdict(benchmark: Benchmark) -> dict[str, Any]:
     sentence = "There is no verdict: that takes a model before and after, on the same problems."
     return {
         "verdict": None,
-        "about": rows[0]["name"] if is_one else "Side by side",
+        "about": f"Outputs of {rows[0]['name']}" if is_one else "Side by side",
         "headline": f"{outputs} from {'one model' if is_one else counted(len(rows), 'model')}.",
         "sentence": sentence if best else "No output has a reference answer, so none is graded.",
         "figures": figures,

@@ -46,7 +46,8 @@ def read_files(file: Path, before: Path | None, reading: Reading, margin: float,
         if row["accuracy"] is None:
             raise UserError(f"No output in {path} has a reference answer. Name it with --column answer=NAME.")
     sides = [replace(Reading().side(scratch / row["outputs"]), name=row["model"]) for row in (old, new)]
-    found = compare_sides(sides[0], sides[1], margin) | {"benchmark": "", "controls": []}
+    found = compare_sides(sides[0], sides[1], margin)
+    found.update(benchmark="", controls=[])
     for side, row in (("before", old), ("after", new)):
         found[side] |= {"name": row["model"], "outputs": row["outputs"]}
     keys = ([problem_key(one.question, one.answer, one.id) for one in pair] for pair in pair_up(*sides).pairs)

@@ -8,7 +8,7 @@ from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.loops import is_looping
-from thinkshape.core.mermaid import GraphError, find_graph, parse_graph
+from thinkshape.core.mermaid import Graph, GraphError, find_graph, parse_graph
 from thinkshape.core.types import Completion
 from thinkshape.methods.graph.topology import is_valid
 from thinkshape.report.traces.folds import repeated_stretches
@@ -72,6 +72,7 @@ class Typesetter:
         if not found or (needs_header and not found.has_header):
             return self.text(text, loops)
         details: dict[str, Any]
+        graph: Graph | None
         try:
             graph = parse_graph(found.source)
         except GraphError as error:
