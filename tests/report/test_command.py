@@ -68,6 +68,13 @@ def test_the_middle_of_an_endless_text_is_counted_out():
     assert typesetter.shortened == 1
 
 
+@pytest.mark.parametrize("opening", ["(", "[", r"\{", r"\lfloor ", r"\bigl(", "⟨", r"(\frac{1}{2}"])
+def test_a_formula_that_keeps_opening_brackets_stays_as_written(opening):
+    """The converter would never finish on 60 of them, so the test stays at a number that it would."""
+    few, many = (f"$$x {opening * count} y$$" for count in (2, 22))
+    assert (Typesetter().text(few), Typesetter().text(many)) == ([["math", few, [], ""]], [many])
+
+
 def test_an_evaluations_folder_is_a_file_of_outputs(trained_run, cli):
     status, out, _ = cli("report", (trained_run.folder / trained_run.results[-1]["outputs"]).parent, "--json")
     assert (status, json.loads(out)["outputs"]) == (0, 12)

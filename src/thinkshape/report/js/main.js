@@ -1,9 +1,10 @@
 // Starts the page, once all its scripts are read.
 
 async function start() {
-  const [figures, index] = await Promise.all([unpack("figures"), unpack("index"), loadLibrary("dagre"), loadLibrary("plotly")]);
+  const [figures, index] = await Promise.all([unpack("figures"), unpack("index"), loadLibrary("dagre")]);
+  const plotly = loadLibrary("plotly");
   const browser = index.benchmarks.length ? new TraceBrowser(index) : null;
-  const redraw = () => drawCharts(figures);
+  const redraw = () => plotly.then(() => drawCharts(figures));
   const tabs = findAll("#benchmarks button");
   tabs.forEach((tab, place) => {
     tab.onclick = () => {

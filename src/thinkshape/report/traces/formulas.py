@@ -11,9 +11,15 @@ from math_core import LatexError, LatexToMathML
 MOST_CHARACTERS = 2000
 MOST_DEPTH = 24
 MOST_COMMANDS = 200
+# math-core takes twice as long for each bracket that fails to close, and a model in a loop opens hundreds.
+MOST_BRACKETS = 18
 
 _OPENING = re.compile(r"\\[\\$]|\\[(\[]|\$\$?|\\begin\{(?:align|equation|gather)\*?\}")
 _CLOSINGS = {"\\(": "\\)", "\\[": "\\]", "$$": "$$", "$": "$"}
+_BRACKET = re.compile(
+    r"(?<!\\left)(?:[(\[\u2308\u230a\u2772\u27c5-\u29fd]|\\\{)"
+    r"|\\(?:l(?!e|n|o|im|t|dots|ambda)|ulcorner|[bB]igg?l|mathopen)"
+)
 _DOLLAR = re.compile(r"(?<!\\)\$")
 _NOT_PROSE = re.compile(r"\\(?:text|mbox|math|operator|begin|end)\w*\{[^{}]*\}|\\[a-zA-Z]+")
 _WORD = re.compile(r"\b(?:[a-z]{4,}|and|the|for|per|an|a(?= [a-z])|or|to|of|in|is|so|at|on|if|by)\b|[.?!]\s")
@@ -51,7 +57,7 @@ def mathml(latex: str, is_block: bool) -> str | None:
     """None for what is better left as its source."""
     depth = max(accumulate(1 if brace == "{" else -1 for brace in re.findall("[{}]", latex)), default=0)
     is_runaway = len(latex) > MOST_CHARACTERS or depth > MOST_DEPTH or latex.count("\\") > MOST_COMMANDS
-    if is_runaway or _REFUSED.search(latex):
+    if is_runaway or len(_BRACKET.findall(latex)) > MOST_BRACKETS or _REFUSED.search(latex):
         return None
     try:
         # Models mean a percent sign, where LaTeX would drop the rest of the line.
