@@ -38,11 +38,25 @@ def test_outputs_with_no_reference_are_shown_ungraded(report_of, visit):
     assert page.inner_text("#after .badge") == "ungraded"
 
 
+def test_verdicts_and_token_counts_are_enough(report_of, cli, visit):
+    for name, tokens in (("old", 90), ("new", 30)):
+        rows = [
+            {"id": f"p{n}", "answer": "7", "correct": n < 4 or name == "new", "tokens": tokens}
+            for n in range(9)
+        ]
+        report_of(rows, name=f"{name}.jsonl")
+    compared = json.loads(cli("compare", "old.jsonl", "new.jsonl", "--json")[1])
+    page = visit(report_of(rows, "--before", "old.jsonl"))
+    assert page.inner_text(".sentence") == compared["sentence"].replace("(s)", "s")
+    assert page.inner_text("#before .badge") == "wrong answer"
+    assert "not its text" in page.inner_text("#after .output")
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         (["missing.jsonl"], "missing.jsonl"),
-        (["."], "run.json"),
+        ([".."], "run.json"),
         (["outputs.jsonl", "--out", "outputs.jsonl"], "ends in .html"),
         (["outputs.jsonl", "--out", "outputs.jsonl/report.html"], "Cannot write"),
         (["outputs.jsonl", "--margin", "1"], "--before"),

@@ -19,9 +19,9 @@ function drawProblem(line, problem, math, columns) {
 }
 
 function drawOutput(output, math) {
-  const { parts, capped, discarded, given, followed, terms } = output;
+  const { parts, capped, discarded, given, followed, terms, unsaved } = output;
   const tags = ["candidate", "transition"];
-  const drawn = parts.length ? drawPieces(parts, math) : [make("p.aside", "The output is empty.")];
+  const drawn = parts.length ? drawPieces(parts, math) : [make("p.aside", unsaved ? "The file has its verdict, but not its text." : "The output is empty.")];
   const seen = tags.filter((tag) => drawn.some((part) => part.querySelector?.(`.${tag}`)));
   return [
     drawn,

@@ -58,7 +58,7 @@ def read_files(file: Path, before: Path | None, reading: Reading, margin: float,
 
 def _graded(file: Path, reading: Reading, folder: Path, name: str | None) -> Iterator[Result]:
     """A row for each model in the file, or one row for all if it has a `name`."""
-    read = partial(read_saved_outputs, file, **reading.options, verdicts_suffice=False)
+    read = partial(read_saved_outputs, file, **reading.options)
     # Reading is cheap beside grading. A first pass finds a bad row at once.
     total, has_tags, files = 0, False, dict[str, Path]()
     for problem, completion, *_ in read():
@@ -73,7 +73,7 @@ def _graded(file: Path, reading: Reading, folder: Path, name: str | None) -> Ite
     with progress_bar("grade", total, "output") as bar:
         for output in read():
             model, record = name or _model(output.problem, file), _record(output, reading, has_tags)
-            tallies[model].add(record)
+            tallies[model].add(record | {"completion": output.completion.text})
             with files[model].open("a", encoding="ascii") as lines:
                 lines.write(json.dumps(record | {"trace": None, "meta": {}}) + "\n")
             bar.update()
@@ -89,7 +89,11 @@ def _model(problem: Problem, file: Path) -> str:
 
 def _record(output: SavedOutput, reading: Reading, has_tags: bool) -> Record:
     """As in `compare`, our own earlier verdict stands, and another's is the last resort."""
-    problem, completion, saved, _ = output
+    problem, completion, saved, has_text = output
+    if not has_text:
+        # With no reference, nothing is graded. `compare` reads a verdict with no text in the same way.
+        ungraded = graded_record(Problem(problem.question, "", problem.id), completion, None, None)
+        return ungraded | {"answer": problem.answer, "correct": saved["correct"], "completion": None}
     record: dict[str, Any] = graded_record(problem, completion, reading.method, reading.verifier)
     is_ours = "given" in saved and not (reading.method or reading.verifier)
     if saved["correct"] is not None and (is_ours or record["correct"] is None):

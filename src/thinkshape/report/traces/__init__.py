@@ -72,7 +72,7 @@ def _chunks(subject: Subject, problems: list[Listed]) -> Iterator[list[tuple[Lis
             for row, place in zip(rows, problem.places, strict=True)
         ]
         chunk.append((problem, outputs))
-        size += sum(len(record["completion"]) + len(record["question"]) for record in outputs if record)
+        size += sum(len(record["completion"] or "") + len(record["question"]) for record in outputs if record)
         if size >= CHUNK_CHARACTERS:
             yield chunk
             chunk, size, total = [], 0, total + size

@@ -57,6 +57,8 @@ def _preview(text: str) -> str:
 def _state(record: Record) -> str:
     if record["correct"] is not False:
         return "right" if record["correct"] else "ungraded"
+    if record["completion"] is None:
+        return cause_of(_completion(record), has_answer=True, metrics={})
     has_answer = record.get("kind") == "ifeval" or record.get("given") not in (None, "")
     completion = _completion(record)
     has_reply = bool(thinking.split(completion.text, completion.thinking_open).reply)
@@ -71,6 +73,7 @@ def _output(record: Record, cut: int | None, typesetter: Typesetter) -> dict[str
         "estimated": completion.tokens is None,
         "capped": completion.finish_reason == "length",
         "discarded": completion.discarded_tokens,
+        "unsaved": record["completion"] is None,
         "followed": record.get("strict"),
     }
     parts = typesetter.completion(completion, record.get("given"))
@@ -80,4 +83,4 @@ def _output(record: Record, cut: int | None, typesetter: Typesetter) -> dict[str
 
 def _completion(record: Record) -> Completion:
     known = {key: record[key] for key in _COMPLETION_FIELDS if key in record}
-    return Completion(record["completion"], **known)
+    return Completion(record["completion"] or "", **known)
