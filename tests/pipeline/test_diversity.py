@@ -119,3 +119,20 @@ def test_the_study_counts_what_a_model_annotator_fails_on(cli, fake_server, tmp_
             (1, None),
         ]
     assert len(fake_server.answered) == 4
+
+
+@pytest.mark.parametrize(("share", "plainly_asked"), [(0.25, 2), (0, 0)])
+def test_a_share_of_sft_examples_is_asked_with_the_evaluation_prompt(
+    tiny_model, tmp_path, monkeypatch, share, plainly_asked
+):
+    from thinkshape.backends import sft
+
+    seen, encode = [], sft.encode_example
+    monkeypatch.setattr(sft, "encode_example", lambda chat, turns: seen.append(turns) or encode(chat, turns))
+    recipe = tiny.recipe(tiny_model, method="diversity", grpo=None, evaluate=None)
+    overrides = {"data.train.config": "diverse", "data.train.limit": 8, "sft.evaluation_prompt_share": share}
+    ts.run(recipe, tmp_path, overrides=overrides)
+    assert sum("possibleAnswer" not in system["content"] for system, _, _ in seen) == plainly_asked
+    assert len(seen) == 8 and all("possibleAnswer" in target["content"] for _, _, target in seen)
+    other = ts.run(recipe, tmp_path, overrides=overrides | {"sft.evaluation_prompt_share": 1}, dry_run=True)
+    assert [stage["status"] for stage in other.stages] == ["reused", "pending"]

@@ -45,6 +45,12 @@ class Sft(Training):
     batch_size: Count = 16
     max_tokens: Count = 8192
     overlong: Literal["stop", "drop"] = "stop"
+    evaluation_prompt_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    def effective(self) -> dict[str, Any]:
+        settings = super().effective()
+        del settings["evaluation_prompt_share"]  # It counts only where a method has two prompts.
+        return settings
 
 
 class Grpo(Training):

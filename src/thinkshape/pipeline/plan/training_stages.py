@@ -12,7 +12,7 @@ from thinkshape.pipeline.grpo import FILTER_CURE, check_enough, run_grpo
 from thinkshape.pipeline.model_card import write_card
 from thinkshape.pipeline.plan.data_stages import ROWS
 from thinkshape.pipeline.plan.setup import Setup
-from thinkshape.pipeline.sft import run_sft
+from thinkshape.pipeline.sft import conversations, run_sft
 from thinkshape.pipeline.validate import validator_for
 from thinkshape.runs.store import Stage, Summary
 
@@ -26,16 +26,19 @@ Train = Callable[["Checkpoint", Path, "Validator | None"], Summary]
 
 def sft_stage(setup: Setup, settings: Sft, annotated: Stage) -> Stage:
     settings = _tracked(settings, setup)
-    seed, rows = setup.recipe.seed, setup.store.folder(annotated) / ROWS
+    seed, rows, prompt = setup.recipe.seed, setup.store.folder(annotated) / ROWS, setup.evaluation_prompt
+    share = 0 if prompt == setup.training_prompt else settings.evaluation_prompt_share
     if isinstance(setup.base, LocalEngine):
         from thinkshape.backends.sft import sft_config
 
         sft_config(settings, setup.checkpoint("base"), setup.store.root, seed)
 
     def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
-        return run_sft(start, rows, settings, folder, seed, validator)
+        return run_sft(start, conversations(rows, prompt, share), settings, folder, seed, validator)
 
-    return _stage(setup, "sft", {"rows": annotated.name, "settings": settings.effective()}, train)
+    inputs: dict[str, Any] = {"rows": annotated.name, "settings": settings.effective()}
+    inputs |= {"evaluation_prompt": [share, prompt.instructions]} if share else {}
+    return _stage(setup, "sft", inputs, train)
 
 
 def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
