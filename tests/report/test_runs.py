@@ -40,7 +40,7 @@ def test_a_run_ends_with_a_report_of_its_records(trained_run, visit):
     )
     expect(page.locator("#results tbody th")).to_have_text(["base", "sft", "grpo"])
     expect(page.locator("[data-chart=tokens]")).to_contain_text(f"{results[0]['overflows']} overflow")
-    assert {line["name"] for line in plotted(page, "curves")[0]} == {"reward", *results[-1]["terms"]}
+    assert {line["name"] for line in plotted(page, "curves")[0]} == {"total", *results[-1]["terms"]}
     expect(page.locator("#training figcaption")).to_contain_text(["KL", "tokens per completion", "loss"])
     expect(page.locator("#recipe pre")).to_contain_text("learning_rate: 0.01")
     expect(page.locator(".versions")).to_contain_text("trl ")
@@ -118,6 +118,19 @@ def test_a_run_that_stops_early_has_a_report(tiny_model, cli, tmp_path, visit):
     page = visit(tmp_path / "run" / "report.html")
     expect(page.locator(".headline")).to_have_text("Nothing has been evaluated yet.")
     expect(page.locator(".teacher h3")).to_contain_text("kept 16 of 16")
+
+
+def test_rejected_rows_show_their_reason_and_trace(tiny_model, tmp_path, visit):
+    rows = [{"question": "Ann has 3 and gets 4. How many?", "answer": "7", "trace": "She has 3 + 4 = 7."}]
+    rows.append({"question": "Bo has 2 and gets 4. How many?", "answer": "6", "trace": "He has 2 + 4 = 9."})
+    (tmp_path / "train.json").write_text(json.dumps(rows))
+    changes = {"data.train": str(tmp_path / "train.json")}
+    run = ts.run(tiny.recipe(tiny_model), tmp_path / "run", overrides=changes, until="annotate")
+    (rejected,) = read_jsonl(next(run.folder.glob("stages/*/*.rejected.jsonl")))
+    page = visit(run.report)
+    expect(page.locator(".teacher h3")).to_contain_text("kept 1 of 2")
+    page.click(f"text=rejected: {rejected['reason']}")
+    expect(page.locator(".example .trace")).to_contain_text("He has 2 + 4 = 9.")
 
 
 def test_a_failed_report_only_warns_and_leaves_no_stale_one(tiny_model, tmp_path, monkeypatch, capsys):

@@ -68,12 +68,13 @@ class TraceBrowser {
     lines = passing(this.filter);
     const cause = this.drawCauses(lines);
     if (cause) lines = lines.filter((line) => this.causeOf(line) === cause);
-    find("#count").textContent = (lines.length < total ? `${grouped(lines.length)} of ` : "") + counted(total, "problem");
+    const noun = this.lines.some((line) => line.sample > 1) ? "sample" : "problem";
+    find("#count").textContent = (lines.length < total ? `${grouped(lines.length)} of ` : "") + counted(total, noun);
     // A gain shows best what changed.
     const gain = lines.slice(0, PAGE).find((line) => FILTERS.Gained(...this.statesOf(line)));
     this.chosen = lines.includes(this.chosen) ? this.chosen : (gain ?? lines[0]);
     fill(find("#problems"), this.page(lines, 0));
-    find("#problems").scrollTop = (find("#problems [aria-current=true]")?.offsetTop ?? 0) - 120;
+    find("#problems").scrollTop = find("#problems [aria-current=true]")?.previousElementSibling?.offsetTop ?? 0;
     await this.show(this.chosen);
     if (turn === this.turn) find("#thinking").ariaBusy = "false";
   }

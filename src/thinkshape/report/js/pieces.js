@@ -26,11 +26,9 @@ function drawPiece([kind, opening, pieces, , details], math) {
   const inside = drawPieces(pieces, math);
   switch (kind) {
     case "thinking":
-    case "reply": {
-      const body = make("div.text", inside.length ? inside : make("small", "(empty)"));
-      const isOpen = kind === "thinking" && !details;
-      return make(`div.part.${kind}`, make("h4", kind, isOpen && " · never closed"), body);
-    }
+      return drawPart(kind, inside, !details && " · never closed");
+    case "reply":
+      return drawPart(kind, inside);
     case "candidate":
     case "transition":
       return Object.assign(make(`mark.${kind}`, inside), { title: kind });
@@ -43,4 +41,8 @@ function drawPiece([kind, opening, pieces, , details], math) {
     default:
       return make(`span.${kind}`, inside);
   }
+}
+
+function drawPart(kind, inside, remark) {
+  return make(`div.part.${kind}`, make("h4", kind, remark), make("div.text", inside.length ? inside : make("small", "(empty)")));
 }

@@ -9,7 +9,8 @@ function tradeoffChart(evaluations, element) {
   const [fewest, most] = [Math.min, Math.max].map((end) => end(...points.map((point) => point.tokens)));
   const isLog = fewest > 0 && most / fewest > 6;
   const along = (point) => (isLog ? Math.log10(point.tokens) : point.tokens);
-  const xRange = isLog ? [Math.log10(fewest / 1.6), Math.log10(most * 1.6)] : [0, most * 1.25 || 1];
+  const room = Math.max((most - fewest) * 0.3, most * 0.2, 1);
+  const xRange = isLog ? [Math.log10(fewest / 1.6), Math.log10(most * 1.6)] : [Math.max(fewest - room, -room / 8), most + room];
   const ends = points.flatMap((point) => point.accuracy_interval);
   const [low, high] = [Math.min(...ends), Math.max(...ends)];
   const air = (high - low) * 0.05;
@@ -67,8 +68,8 @@ function pointLabel({ name, role, accuracy }, x, { dx, dy, isFar }) {
     ay: dy,
     xanchor: dx > 0 ? "left" : "right",
     font: { size: LABEL_SIZE, color: colour(role === "control" ? "warn" : role === "after" ? "after" : "ink") },
-    arrowcolor: isFar ? colour("before") : "rgba(0,0,0,0)",
-    arrowwidth: 0.6,
+    arrowcolor: isFar ? colour("soft") : "rgba(0,0,0,0)",
+    arrowwidth: 0.8,
     arrowhead: 0,
     standoff: 7,
   };

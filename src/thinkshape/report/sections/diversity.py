@@ -31,7 +31,7 @@ def _on_benchmark(subject: Subject, benchmark: Benchmark) -> dict[str, Any] | No
     graded = list({row["outputs"]: row for row in rows if row["accuracy"] is not None}.values())
     if len(graded) >= MIN_POINTS:
         about = f"Each point is one of {len(graded):,} evaluations, as in the paper."
-        return {"table": table, "about": about, "fits": [_across(graded, name) for name in FITTED]}
+        return _entry(table, about, [_across(graded, name) for name in FITTED])
     if not graded:
         return {"table": table, "about": "", "fits": []}
     about = (
@@ -43,7 +43,14 @@ def _on_benchmark(subject: Subject, benchmark: Benchmark) -> dict[str, Any] | No
         for record in records(subject.folder / graded[-1]["outputs"])
         if record.get("correct") is not None
     ]
-    return {"table": table, "about": about, "fits": [_within(outputs, name) for name in FITTED]}
+    return _entry(table, about, [_within(outputs, name) for name in FITTED])
+
+
+def _entry(table: list[dict[str, Any]], about: str, fits: list[dict[str, Any]]) -> dict[str, Any]:
+    varied = [fit for fit in fits if len(set(fit["x"])) > 1]
+    if same := [fit["metric"] for fit in fits if fit not in varied]:
+        about = f"{about * bool(varied)} Counts that do not vary have no fit: {', '.join(same)}."
+    return {"table": table, "about": about, "fits": varied}
 
 
 def _across(rows: list[Result], metric: str) -> dict[str, Any]:

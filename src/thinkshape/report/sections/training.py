@@ -37,10 +37,10 @@ def training_section(subject: Subject) -> dict[str, Any] | None:
     charts: list[dict[str, Any]]
     if len(rewarded) == 1:
         lines = [
-            {"name": name.removeprefix(TERM), "style": place} | _thin(rewarded[0][name])
+            {"name": name.removeprefix(TERM) if place else "total", "style": place} | _thin(rewarded[0][name])
             for place, name in enumerate(["reward", *terms])
         ]
-        charts = [{"title": "GRPO: reward and its terms", "lines": lines}]
+        charts = [{"title": "GRPO: reward", "lines": lines}]
     else:
         charts = [chart("grpo", "reward", "GRPO: reward")]
         charts += [chart("grpo", name, f"GRPO: {name.removeprefix(TERM)} term") for name in terms]
@@ -50,10 +50,13 @@ def training_section(subject: Subject) -> dict[str, Any] | None:
         lines = [line(stage, log["accuracy"]) for stage, log in checks if "accuracy" in log]
         charts.append({"title": f"{label.upper()}: validation accuracy", "lines": lines, "is_share": True})
     charts = [each for each in charts if each["lines"]]
+    # One step makes no curve, so its values are given as numbers.
+    single = [each for each in charts if all(len(line["x"]) == 1 for line in each["lines"])]
     notes = [note for stage in stages for note in _notes(subject.stage_name(stage), stage)]
     if any(len(curve) > MOST_POINTS for _, log in logs for curve in log.values()):
         notes.append(f"A curve of over {MOST_POINTS} steps is drawn from the means of neighbouring steps.")
-    return {"charts": charts, "notes": notes} if charts else None
+    curves = [each for each in charts if each not in single]
+    return {"charts": curves, "single": single, "notes": notes} if charts else None
 
 
 def _curves(stage: SavedStage, file: str) -> dict[str, Curve]:
@@ -69,7 +72,8 @@ def _thin(curve: Curve) -> dict[str, list[float]]:
     runs = [curve[start : start + size] for start in range(0, len(curve), size)]
     return {
         "x": [run[-1][0] for run in runs],
-        "y": [float(f"{fmean(value for _, value in run):.4g}") for run in runs],
+        # Rounding also takes away the noise in a KL of zero.
+        "y": [float(f"{round(fmean(value for _, value in run), 8) + 0:.4g}") for run in runs],
     }
 
 
