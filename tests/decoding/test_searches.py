@@ -7,7 +7,7 @@ from word_model import QUESTION, WordModel, in_turn, parts_of, text_of
 
 import thinkshape as ts
 from thinkshape.decoding.registry import make_decoding
-from thinkshape.decoding.search.reading import NEUTRAL_SCORE, ends_task, read_options, read_score
+from thinkshape.decoding.search.reading import ends_task, read_options, read_score
 
 RAMBLING = "<think>\n" + "hm " * 500
 
@@ -167,8 +167,8 @@ def test_a_free_text_search_asks_for_no_box_and_replies_with_the_response_alone(
         ('{"score": 0}', 0),
         ("Score: $\\boxed{9}$", 9),
         ("**9**", 9),
-        *[(text, NEUTRAL_SCORE) for text in ("", "Score: N", "Score: 42", "Score: -3", "Score: 1/0")],
-        *[(text, NEUTRAL_SCORE) for text in ("So she has \\boxed{9}.", "<think>Score: 9", "Score: 1000")],
+        *[(text, None) for text in ("", "Score: N", "Score: 42", "Score: -3", "Score: 1/0")],
+        *[(text, None) for text in ("So she has \\boxed{9}.", "<think>Score: 9", "Score: 1000")],
     ],
 )
 def test_scores_are_read_as_models_write_them(text, score):
@@ -224,7 +224,7 @@ TAGS = [f"<{slash}{role}>" for slash in ("", "/") for role in ("proposer", "crit
 @given(st.lists(st.sampled_from(PIECES + TAGS) | st.text(max_size=3)).map("".join))
 def test_any_text_can_be_read(text):
     completion = ts.Completion(text)
-    assert 0 <= read_score(completion) <= 10
+    assert 0 <= (read_score(completion) or 0) <= 10
     assert all(option and option in text for option in read_options(completion))
     reply = parts_of(in_turn(text).decode("dot", "ifeval")).reply or ""
     assert not any(tag in reply for tag in TAGS)

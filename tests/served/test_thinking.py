@@ -63,7 +63,7 @@ def test_an_empty_reply_is_an_answer(fake_server, model, content):
 def test_any_message_is_read_or_found_malformed(content, reasoning, usage):
     message = {"content": content, "reasoning": reasoning}
     try:
-        completion = read_completion({"choices": [{"message": message}], "usage": usage}, 5)
+        completion = read_completion({"choices": [{"message": message}], "usage": usage}, 5, print)
     except ValueError:
         assert not isinstance(content, str | None)
     else:
@@ -100,6 +100,29 @@ def test_hidden_thinking_is_counted(fake_server, model):
     fake_server.faults = [(200, {"choices": [{"message": {"content": "4"}}], "usage": usage})]
     completion = ask(model, 100)
     assert (completion.text, completion.tokens, completion.thinking_tokens) == ("4", 90, 88)
+
+
+@pytest.mark.parametrize("details", [{}, {"completion_tokens_details": {"reasoning_tokens": 88}}])
+def test_thinking_that_only_the_total_holds_is_billed(fake_server, model, details):
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 100} | details
+    fake_server.faults = [(200, {"choices": [{"message": {"content": "4"}}], "usage": usage})]
+    completion = ask(model, 100)
+    assert (completion.tokens, completion.thinking_tokens, completion.prompt_tokens) == (90, 88, 10)
+
+
+@pytest.mark.parametrize(
+    ("choice", "fragment"),
+    [
+        ({"finish_reason": "content_filter", "message": {"content": "It is \\boxed{4}"}}, "It is \\boxed{4}"),
+        ({"finish_reason": "refusal", "message": {"reasoning": "Add.", "content": "4"}}, "Add.\n\n4"),
+        ({"finish_reason": "content_filter: RECITATION"}, ""),
+    ],
+)
+def test_a_filtered_reply_is_billed_and_empty(fake_server, model, capsys, choice, fragment):
+    fake_server.faults = [(200, {"choices": [choice], "usage": {"completion_tokens": 7}})]
+    completion = ask(model)
+    assert (parts(completion), completion.tokens, len(fake_server.requests)) == ((fragment, ""), 7, 1)
+    assert "under its content policy" in capsys.readouterr().err
 
 
 def test_a_reply_outlives_a_failing_tokenizer(fake_server, model):

@@ -1,16 +1,21 @@
 """What every decoding has, and the one that makes a single call."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import ClassVar, NamedTuple, Protocol
 
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.settings import Settings
 from thinkshape.core.types import Completion, Model, Request
 from thinkshape.decoding.calls import Calls
+from thinkshape.progress import note
 
 # The kind of problem whose reply is the answer itself, with nothing to box or to vote on.
 FREE_TEXT = "ifeval"
+CRAMPED = (
+    "a call of {name} outgrew the model's context, and got a lower cap or was left out. "
+    "Lower `max_tokens` to leave room."
+)
 
 
 class Tokenizer(Protocol):
@@ -23,12 +28,17 @@ class Tokenizer(Protocol):
 
 @dataclass(frozen=True)
 class Job:
-    """All that a decoding has of a problem: the standard request and the kind, never the reference answer."""
+    """All that a decoding has of a problem: the standard request and the kind, never the reference answer.
+
+    `lapses` are the ways in which the decoding could not do what its name says. Each is a fixed text that
+    goes on from "For this output,", so that an evaluation can count them.
+    """
 
     request: Request
     kind: str
     calls: Calls
     tokenizer: Tokenizer
+    lapses: set[str] = field(default_factory=set)
 
     def instructed(self, request: Request) -> Completion:
         """Where added instructions outgrow the context, the standard request stands in."""
@@ -43,6 +53,10 @@ class PlannedCall(NamedTuple):
     is_exceptional: bool = False
 
 
+def _note_lapse(lapse: str) -> None:
+    note(f"For this output, {lapse}")
+
+
 class Decoding(Settings):
     """Its fields are its settings. `write` is plain code for one problem; the caller batches across them."""
 
@@ -50,9 +64,21 @@ class Decoding(Settings):
     continues: ClassVar[bool] = False
     starts_as_standard: ClassVar[bool] = True
 
-    def decode(self, request: Request, model: Model, tokenizer: Tokenizer, kind: str = "math") -> Completion:
-        calls = Calls(model)
-        return calls.billed(self.write(Job(request, kind, calls, tokenizer)))
+    def decode(
+        self,
+        request: Request,
+        model: Model,
+        tokenizer: Tokenizer,
+        kind: str = "math",
+        on_lapse: Callable[[str], object] = _note_lapse,
+    ) -> Completion:
+        job = Job(request, kind, Calls(model), tokenizer)
+        completion = job.calls.billed(self.write(job))
+        if job.calls.outgrew_context:
+            job.lapses.add(CRAMPED.format(name=self.name))
+        for lapse in sorted(job.lapses):
+            on_lapse(lapse)
+        return completion
 
     def write(self, job: Job) -> Completion:
         return job.calls.one(job.request)

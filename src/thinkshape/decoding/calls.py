@@ -19,12 +19,17 @@ class Calls:
     def __init__(self, model: Model) -> None:
         self._model = model
         self._answered: dict[str, Completion] = {}
+        self.outgrew_context = False
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         keys = [fingerprint(request if request.temperature else _unseeded(request)) for request in requests]
         new = {key: request for key, request in zip(keys, requests, strict=True) if key not in self._answered}
-        if new:
-            self._answered.update(zip(new, self._model.generate(list(new.values())), strict=True))
+        try:
+            answers = self._model.generate(list(new.values())) if new else []
+        except TooLong:
+            self.outgrew_context = True
+            raise
+        self._answered.update(zip(new, answers, strict=True))
         return [self._answered[key] for key in keys]
 
     def one(self, request: Request) -> Completion:

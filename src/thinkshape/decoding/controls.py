@@ -13,6 +13,10 @@ TERSE = (
     "no second checks. Then reply."
 )
 APART = f" Keep the jottings between {thinking.OPEN} and {thinking.CLOSE}, and out of the reply."
+STILL_THINKS = (
+    "the model thought although no-thinking had switched that off. To close the thinking for it, use "
+    "thinking-budget with tokens=1."
+)
 
 
 class NoThinking(Decoding):
@@ -22,7 +26,12 @@ class NoThinking(Decoding):
     def write(self, job: Job) -> Completion:
         # Switching the thinking off adds a few tokens to the prompt.
         request = self._request(job.request)
-        return job.calls.if_it_fits(request) or job.calls.one(request)
+        completion = job.calls.if_it_fits(request) or job.calls.one(request)
+        parts = thinking.split(completion.text, completion.thinking_open)
+        # An empty pair of tags is no thinking. Counted thinking with no tags is hidden by the server.
+        if parts.thinking or (completion.thinking_tokens and not parts.closed):
+            job.lapses.add(STILL_THINKS)
+        return completion
 
     def plan(self, request: Request, kind: str) -> list[PlannedCall]:
         return [PlannedCall(self._request(request))]

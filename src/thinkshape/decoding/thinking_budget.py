@@ -12,6 +12,8 @@ from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall
 CLOSING = f"\n{thinking.CLOSE}\n\n"
 # A closing tag means nothing to a model that writes no tags, so its reply is begun for it.
 LEAD_IN = "The final answer is"
+NO_LIMIT = "the `tokens` of thinking-budget were not below `max_tokens`, and so limited nothing. Lower them."
+RELAPSE = "the model went on thinking after thinking-budget had closed its thinking, and passed the budget."
 
 
 class ThinkingBudget(Decoding):
@@ -30,13 +32,18 @@ class ThinkingBudget(Decoding):
 
     def write(self, job: Job) -> Completion:
         request = job.request
-        first = job.calls.one(replace(request, max_tokens=min(self.tokens, request.max_tokens)))
-        if first.finish_reason != "length" or self.tokens >= request.max_tokens:
+        if self.tokens >= request.max_tokens:
+            job.lapses.add(NO_LIMIT)
+            return job.calls.one(request)
+        first = job.calls.one(replace(request, max_tokens=self.tokens))
+        if first.finish_reason != "length":
             return replace(first, max_tokens=request.max_tokens)
         shown, saved, is_forced = _begun(first, job.kind)
         if (more := job.calls.if_it_fits(self._onward(request, shown))) is None:
             return first
         counted = first.tokens is not None and more.tokens is not None
+        if thinking.split(more.text).thinking:
+            job.lapses.add(RELAPSE)
         # A model may go back to thinking, and then all that came before was thinking too.
         thought = first.tokens if is_forced or more.thinking_tokens else first.thinking_tokens
         return replace(

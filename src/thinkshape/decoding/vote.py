@@ -9,6 +9,7 @@ from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall, ques
 
 # The grader finds a reply's answer only when it has a reference, of which just the form matters here.
 _ANY_REFERENCES = {"math": ("", "yes"), "choice": ("A",)}
+NO_VOTE = "majority-vote had no answer to vote on, and kept its first sample."
 
 
 class _Ballot(NamedTuple):
@@ -41,8 +42,11 @@ class MajorityVote(Decoding):
                         break
                 else:
                     camps.append([ballot])
+        if not camps:
+            job.lapses.add(NO_VOTE)
+            return samples[0]
         # Of camps of one size, `max` takes the one that was founded first.
-        return max(camps, key=len)[0].completion if camps else samples[0]
+        return max(camps, key=len)[0].completion
 
 
 def _ballot(sample: Completion, question: str, kind: str) -> _Ballot | None:

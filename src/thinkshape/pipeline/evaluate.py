@@ -1,5 +1,6 @@
 """Evaluation: generate, grade, and save every output."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,11 @@ from typing import Any
 from thinkshape.backends.caller import Caller
 from thinkshape.backends.engine import Engine, LocalEngine
 from thinkshape.backends.estimate import Estimate, calls_behind
-from thinkshape.core.errors import TooLong, UserError, at_problem
+from thinkshape.core.errors import Flagged, UserError, at_problem
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation
+from thinkshape.core.thinking import token_count
 from thinkshape.core.types import Completion, Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
 from thinkshape.decoding.base import Decoding, PlannedCall
@@ -22,6 +24,7 @@ from thinkshape.progress import note
 
 # The place of a problem, and the number of its sample.
 Output = tuple[int, int]
+REFUSED = "the server refused a request under its content policy, and its reply counts as empty."
 
 
 @dataclass(frozen=True)
@@ -73,10 +76,12 @@ class Evaluation:
     def generate(self, caller: Caller, label: str) -> dict[Output, Completion]:
         if self.decoding.continues and not isinstance(caller.engine, LocalEngine):
             caller.engine.model.check_can_continue()
-        cramped: set[Output] = set()
+        lapses: list[str] = []
+        refusals: dict[Output, Flagged] = {}
 
         def work(output: Output, model: Model) -> Completion:
-            return self._decode(caller.engine, output, _Watched(model, partial(cramped.add, output)))
+            patient = _PastRefusals(model, partial(refusals.setdefault, output))
+            return self._decode(caller.engine, output, patient, lapses.append)
 
         # Prompts of like length need less padding.
         order = sorted(self._outputs(), key=lambda output: -len(self.problems[output[0]].question))
@@ -84,11 +89,11 @@ class Evaluation:
         completions = {
             order[at]: done for at, done in caller.each(work, order, label, calls, calls_at_once=1)
         }
-        if cramped:
-            note(
-                f"For {len(cramped):,} of {len(order):,} output(s), a call of {self.decoding.name} outgrew "
-                "the model's context, and got a lower cap or was left out. Lower `max_tokens` to leave room."
-            )
+        if refusals and not any(map(token_count, completions.values())):  # Nothing was measured.
+            with at_problem(self.problems[min(refusals)[0]].id):
+                raise refusals[min(refusals)]
+        for lapse, count in sorted(Counter(lapses + [REFUSED] * len(refusals)).items()):
+            note(f"For {count:,} of {len(order):,} output(s), {lapse}")
         return completions
 
     def estimate(self, caller: Caller | None) -> Estimate:
@@ -113,25 +118,30 @@ class Evaluation:
     def _plan(self, output: Output) -> list[PlannedCall]:
         return self.decoding.plan(self.request(*output), self.problems[output[0]].kind)
 
-    def _decode(self, engine: Engine, output: Output, model: Model) -> Completion:
+    def _decode(
+        self, engine: Engine, output: Output, model: Model, on_lapse: Callable[[str], object] = lambda _: None
+    ) -> Completion:
         problem = self.problems[output[0]]
         with at_problem(problem.id):
-            return self.decoding.decode(self.request(*output), model, engine.model, problem.kind)
+            return self.decoding.decode(self.request(*output), model, engine.model, problem.kind, on_lapse)
 
 
 @dataclass(frozen=True)
-class _Watched:
-    """A Model that reports the refusals which a decoding may get round."""
+class _PastRefusals:
+    """A Model that gives an empty reply for a refused request: a benchmark's problems cannot be reworded."""
 
     model: Model
-    on_too_long: Callable[[], object]
+    on_refusal: Callable[[Flagged], object]
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         try:
             return self.model.generate(requests)
-        except TooLong:
-            self.on_too_long()
-            raise
+        except Flagged as refusal:
+            self.on_refusal(refusal)
+        if len(requests) == 1:
+            return [Completion("", tokens=0, thinking_tokens=0, max_tokens=requests[0].max_tokens)]
+        # Those that were answered are saved, so none is paid for twice.
+        return [completion for request in requests for completion in self.generate([request])]
 
 
 def check_prompts_fit(

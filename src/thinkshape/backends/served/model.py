@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from thinkshape.backends.served import parameters
 from thinkshape.backends.served.address import Address, read_key
@@ -108,7 +108,7 @@ class ServedModel:
 
         def send(sent: parameters.Body) -> Completion:
             cap = sent.get("max_completion_tokens", sent.get("max_tokens"))
-            return server.connection.ask(path, sent, lambda answer: read_completion(answer, cap))
+            return server.connection.ask(path, sent, partial(read_completion, cap=cap, note=self._note_once))
 
         return self._parameters.call(body, send)
 

@@ -1,5 +1,6 @@
 """A server's answer as a completion. Whatever is malformed raises ValueError."""
 
+from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -7,8 +8,10 @@ from pydantic import BaseModel, Field
 from thinkshape.core import thinking
 from thinkshape.core.types import Completion
 
-CUT_OFF = ("length", "max_tokens", "model_length")
+CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
 BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
+# Some servers add the ground, as in "content_filter: RECITATION".
+WITHHELD = ("content_filter", "refusal", "safety", "sensitive", "recitation")
 
 
 class _Choice(BaseModel):
@@ -24,22 +27,24 @@ class _Answer(BaseModel):
     error: Any = None
 
 
-def read_completion(body: Any, cap: int | None) -> Completion:
+def read_completion(body: Any, cap: int | None, note: Callable[[str], None]) -> Completion:
     answer = _Answer.model_validate(body)
     choice = answer.choices[0]
     reason = (choice.finish_reason or "").lower()
     if answer.error or choice.error or reason in BROKEN_OFF:
         raise ValueError("the server broke off")
-    tokens = _count(answer.usage, "completion_tokens")
+    tokens, thinking_tokens = _written(answer.usage)
     cut_off = reason in CUT_OFF if reason else bool(tokens and cap and tokens >= cap)
-    text = _whole_text(choice, cut_off)
+    if reason.startswith(WITHHELD):
+        note("stopped a reply under its content policy. Such a reply counts as empty.")
+        text = _withheld(choice)
+    else:
+        text = _whole_text(choice, cut_off)
     return Completion(
         text,
         # A server that does not count may report 0.
         tokens=tokens or (None if text else tokens),
-        thinking_tokens=_count(answer.usage, "completion_tokens_details", "reasoning_tokens")
-        or _count(answer.usage, "reasoning_tokens")
-        or None,
+        thinking_tokens=thinking_tokens,
         prompt_tokens=_count(answer.usage, "prompt_tokens") or None,
         max_tokens=cap,
         finish_reason="length" if cut_off else "stop",
@@ -58,6 +63,23 @@ def _whole_text(choice: _Choice, cut_off: bool) -> str:
     if thoughts.strip() and not reply.strip() and not cut_off:
         return f"{text}\n{thinking.CLOSE}\n"  # The thinking is whole, and the reply is empty.
     return text
+
+
+def _withheld(choice: _Choice) -> str:
+    """What got through is kept as thinking, so that a fragment is never graded or trained on."""
+    fragment = _whole_text(choice, cut_off=True) if choice.message else choice.text or ""
+    return thinking.join(fragment.replace(thinking.OPEN, "").replace(thinking.CLOSE, ""), "")
+
+
+def _written(usage: Any) -> tuple[int | None, int | None]:
+    """All tokens, and the thinking's. Some servers count hidden thinking in `total_tokens` alone."""
+    tokens, prompt, total = (_count(usage, f"{name}_tokens") for name in ("completion", "prompt", "total"))
+    stated = _count(usage, "completion_tokens_details", "reasoning_tokens") or _count(
+        usage, "reasoning_tokens"
+    )
+    if tokens is not None and prompt and total and (hidden := total - prompt - tokens) > 0:
+        return tokens + hidden, stated or hidden
+    return tokens, stated or None
 
 
 def _text(content: Any) -> str:

@@ -9,6 +9,11 @@ from thinkshape.core.settings import Count
 from thinkshape.core.thinking import OPEN, join, split, token_count
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job
+from thinkshape.decoding.search.prompts import TOP_SCORE
+from thinkshape.decoding.search.reading import read_score
+
+NEUTRAL_SCORE = TOP_SCORE / 2
+SIDE_CALL_CURE = "If its side calls are cut off, raise their cap (`side_tokens`), or set thinking=false."
 
 
 class Search(Decoding):
@@ -27,6 +32,14 @@ class Search(Decoding):
             seed=seed_from(request.seed, prompt),
             thinking=self.thinking,
         )
+
+    def scores(self, job: Job, requests: Sequence[Request]) -> list[float]:
+        scores = list(map(read_score, job.calls.those_that_fit(requests)))
+        if None in scores:
+            job.lapses.add(
+                f"{self.name} could not read a score, and took {NEUTRAL_SCORE:g}. {SIDE_CALL_CURE}"
+            )
+        return [NEUTRAL_SCORE if score is None else score for score in scores]
 
 
 def after_working(job: Job, working: Sequence[tuple[str, str]], final: Completion) -> Completion:

@@ -33,6 +33,8 @@ class DiagramOfThought(Decoding):
     def write(self, job: Job) -> Completion:
         completion = job.instructed(self.plan(job.request, job.kind)[0].request)
         parts = thinking.split(completion.text, completion.thinking_open)
+        if not _mark_of_roles(completion.text):
+            job.lapses.add(f"the model took none of the roles of {self.name}.")
         if not parts.reply or not (mark := _mark_of_roles(parts.reply)):
             return completion
         working, reply = _divided(parts.reply, mark, job.kind, completion.finish_reason == "length")

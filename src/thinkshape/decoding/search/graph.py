@@ -9,7 +9,7 @@ from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import FREE_TEXT, Job, PlannedCall, question_of, siblings, with_instructions
 from thinkshape.decoding.search import prompts
 from thinkshape.decoding.search.base import Search, after_working
-from thinkshape.decoding.search.reading import read_score, reply_of
+from thinkshape.decoding.search.reading import reply_of
 
 
 class GraphOfThoughts(Search):
@@ -34,8 +34,8 @@ class GraphOfThoughts(Search):
             drafts.setdefault(reply_of(sample), sample)
         if len(drafts) < 2:  # There is nothing to rank or to merge.
             return next(iter([*drafts.values(), *samples]), None) or job.instructed(job.request)
-        reviews = job.calls.those_that_fit([self._review(job.request, draft, job.kind) for draft in drafts])
-        scores = dict(zip(drafts, map(read_score, reviews), strict=True))
+        reviews = [self._review(job.request, draft, job.kind) for draft in drafts]
+        scores = dict(zip(drafts, self.scores(job, reviews), strict=True))
         best = sorted(drafts, key=lambda draft: (-scores[draft], not _is_whole(drafts[draft])))[: self.keep]
         final = drafts[best[0]]
         if len(best) > 1 and (merged := job.calls.if_it_fits(self._merge(job.request, best, job.kind))):

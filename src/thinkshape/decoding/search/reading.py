@@ -6,8 +6,6 @@ from thinkshape.core import thinking
 from thinkshape.core.types import Completion
 from thinkshape.decoding.search.prompts import FINISHED, TOP_SCORE
 
-NEUTRAL_SCORE = TOP_SCORE / 2
-
 # From the form that was asked for to the loosest. The first that occurs divides the reply.
 _OPTION_MARKS = [
     re.compile(pattern, re.IGNORECASE | re.MULTILINE)
@@ -49,8 +47,8 @@ def read_options(completion: Completion | None) -> list[str]:
     return [option for option in options if any(map(str.isalnum, option))]
 
 
-def read_score(completion: Completion | None) -> float:
-    """The last score given, on the scale that was asked for."""
+def read_score(completion: Completion | None) -> float | None:
+    """The last score given, on the scale that was asked for, if there is one."""
     reply = reply_of(completion)
     if completion and completion.finish_reason == "length":
         reply = reply.rstrip("0123456789")  # The 1 of a 10, perhaps.
@@ -58,8 +56,8 @@ def read_score(completion: Completion | None) -> float:
     for form in _SCORE_FORMS:
         if found := form.findall(reply):
             score, top = float(found[-1][0]), float(found[-1][1] or TOP_SCORE)
-            return TOP_SCORE * score / top if top and score <= top else NEUTRAL_SCORE
-    return NEUTRAL_SCORE
+            return TOP_SCORE * score / top if top and score <= top else None
+    return None
 
 
 def ends_task(step: str) -> bool:

@@ -7,8 +7,8 @@ from thinkshape.core.settings import Count, NonNegative
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Job, PlannedCall, question_of, with_instructions
 from thinkshape.decoding.search import prompts
-from thinkshape.decoding.search.base import Search, after_working
-from thinkshape.decoding.search.reading import NEUTRAL_SCORE, distinct, ends_task, read_options, read_score
+from thinkshape.decoding.search.base import NEUTRAL_SCORE, SIDE_CALL_CURE, Search, after_working
+from thinkshape.decoding.search.reading import distinct, ends_task, read_options
 
 Steps = tuple[str, ...]
 
@@ -46,6 +46,7 @@ class TreeOfThoughts(Search):
             kept = sorted(rivals, key=lambda path: -path.score)[: self.keep]
         best = kept[0]
         if not best.steps:
+            job.lapses.add(f"{self.name} could read no step, and made no search. {SIDE_CALL_CURE}")
             return after_working(job, [("No step could be read.", "")], job.instructed(job.request))
         final = job.instructed(with_instructions(job.request, prompts.conclude(best.steps, job.kind)))
         working = []
@@ -75,8 +76,8 @@ class TreeOfThoughts(Search):
         ]
 
     def _scored(self, job: Job, paths: list[_Path]) -> list[_Path]:
-        answers = job.calls.those_that_fit([self._value(job.request, path.steps) for path in paths])
-        return [path._replace(score=read_score(answer)) for path, answer in zip(paths, answers, strict=True)]
+        scores = self.scores(job, [self._value(job.request, path.steps) for path in paths])
+        return [path._replace(score=score) for path, score in zip(paths, scores, strict=True)]
 
     def _propose(self, request: Request, steps: Steps, kind: str) -> Request:
         prompt = prompts.propose(question_of(request), steps, self.proposals, kind)
