@@ -1,7 +1,9 @@
 """Named sets, from local copies in the files' form and in the hub's."""
 
 import random
+import socket
 from collections import Counter
+from pathlib import Path
 
 import datasets
 import huggingface_hub
@@ -15,6 +17,7 @@ from thinkshape.data.files import write_jsonl
 from thinkshape.pipeline.sources import benchmark_name, load_source
 from thinkshape.runs.recipe import Source
 
+LOOK_UP = socket.getaddrinfo  # `offline` takes it away, and the fake server needs it.
 SUM = {"question": "1 + 1?", "answer": "Add.\n#### 2"}
 GPQA = [
     {"Question": f"Which of set {n}? ", "Correct Answer": f"right {n}\n", "Record ID": f"rec{n}"}
@@ -72,6 +75,58 @@ def test_every_form_gives_the_same_problems(tmp_path, typed, file, on_hub, count
 def test_whole_answers_lose_their_padding(saved):
     saved([{"problem": f"{a}?", "answer": a} for a in ("025", 27.0, -1.0, "336^\\circ")], "amc23.jsonl")
     assert [p.answer for p in ts.load_problems("amc2023", folder=".")] == ["25", "27", "-1", "336"]
+
+
+def test_a_copy_with_no_answers_has_them_in_its_solutions(saved):
+    saved([{"problem": "Sum?", "solution": "\\boxed{025}"}], "aime24.jsonl")
+    assert ts.load_problems("aime2024", folder=".") == [ts.Problem("Sum?", "25", "1")]
+
+
+@pytest.mark.parametrize("file", ["GSM8K - Sheet1.jsonl", "gsm8k_test_set (1).jsonl", "gsm8k-dataset.jsonl"])
+def test_words_that_say_nothing_may_stand_in_the_name(saved, file):
+    saved([SUM], file)
+    assert ts.load_problems("gsm8k", folder=".")[0].answer == "2"
+
+
+def test_what_was_passed_over_is_named(saved):
+    for file in ("gsm8k.xlsx", "gsm8k_mine.jsonl", "math500.jsonl"):
+        saved([SUM], file)
+    with pytest.raises(ts.UserError, match=r"Passed over.*: gsm8k.xlsx, gsm8k_mine.jsonl\. Add"):
+        ts.load_problems("gsm8k", folder=".")
+
+
+@pytest.mark.parametrize(
+    ("folder", "cause"), [("gone", "No such"), ("gsm8k.jsonl", "Not a directory"), ("x" * 300, "too long")]
+)
+def test_a_folder_that_cannot_be_listed_is_the_user_s_mistake(saved, folder, cause):
+    saved([SUM], "gsm8k.jsonl")
+    with pytest.raises(ts.UserError, match=cause):
+        ts.load_problems("gsm8k", folder=folder)
+
+
+def test_a_slice_that_outruns_the_copy_is_told(saved, capsys):
+    saved([SUM] * 3, "gsm8k_train.jsonl")
+    assert len(ts.load_problems("gsm8k", split="train[:3]", folder=".")) == 3 and not capsys.readouterr().err
+    assert len(ts.load_problems("gsm8k", split="train[1:8]", folder=".")) == 2
+    assert "ends at row 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("command", [["eval", "no-model"], ["score", "outputs.jsonl"]])
+def test_outputs_never_replace_the_copy(cli, saved, command):
+    saved([SUM], "gsm8k.jsonl")
+    saved([{"id": 1, "response": "2"}], "outputs.jsonl")
+    status, _, err = cli(*command, "--on", "GSM8K", "--data-folder", ".", "--out", "gsm8k.jsonl")
+    assert status == 2 and "would replace the input" in err and read_jsonl(Path("gsm8k.jsonl")) == [SUM]
+
+
+def test_eval_shuffles_by_a_seed_of_its_own(cli, saved, fake_server, monkeypatch):
+    monkeypatch.setattr(socket, "getaddrinfo", LOOK_UP)
+    saved(GPQA[:9], "gpqa.jsonl")
+    source = ["--on", "gpqa", "--data-folder", ".", "--data-seed", 5]
+    assert cli("eval", fake_server.url, *source, "--seed", 1, "--out", "o.jsonl")[0] == 0
+    asked = [output["question"] for output in read_jsonl(Path("o.jsonl"))]
+    assert asked == [problem.question for problem in ts.load_problems("gpqa", folder=".", seed=5)]
+    assert cli("score", "o.jsonl", *source)[0] == 0
 
 
 def test_the_right_letter_is_uniform_and_ignores_order_and_limit(saved):
@@ -147,12 +202,13 @@ def test_a_source_takes_the_split_that_it_is_for(saved, monkeypatch, capsys):
         load_source(Source(source="gsm8k"), "validation", None)
 
 
-def test_what_is_called_like_a_benchmark(tmp_path):
+def test_what_is_called_like_a_benchmark(tmp_path, capsys):
     (tmp_path / "gsm8k").mkdir()
     with pytest.raises(Unavailable):
         ts.load_problems("gsm8k")
     write_jsonl(tmp_path / "gsm8k" / "test.jsonl", [SUM])
-    assert ts.load_problems("gsm8k")[0].answer == "2"
+    assert load_source(Source(source="gsm8k"), "test", None)[0].answer == "2"
+    assert capsys.readouterr().err.count("in place of the benchmark gsm8k") == 1
     with pytest.raises(ts.UserError, match="Did you mean `winogrande`"):
         ts.load_problems("winograd")
 

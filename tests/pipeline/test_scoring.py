@@ -67,6 +67,18 @@ def test_unmatched_outputs_are_named(cli, names):
     assert status == 2 and "1 output(s) match no problem" in err and "line 1" in err
 
 
+def test_problems_with_no_output_are_counted(cli):
+    write_jsonl("sums.jsonl", SUMS)
+    for ids, told in (([1, 1], True), ([1, 2], False)):
+        write_jsonl("in.jsonl", [{"id": id, "response": "2"} for id in ids])
+        err = cli("score", "in.jsonl", "--on", "sums.jsonl")[2]
+        assert (
+            ("1 of the source's 2 problem(s) have no output, such as 2" in err)
+            is told
+            is ("no output" in err)
+        )
+
+
 def test_another_order_of_options_is_refused(cli):
     rows = [{"sentence": f"_ won {n}.", "option1": "Ann", "option2": "Bo", "answer": "1"} for n in range(9)]
     write_jsonl("w.jsonl", rows)

@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from thinkshape.backends.budget import Budget
 from thinkshape.cli import display, options
+from thinkshape.cli.problem_source import DataSeed, source_beside
 from thinkshape.cli.trace_display import show_completion
 from thinkshape.core import thinking
 from thinkshape.core.settings import Generation
@@ -16,7 +17,6 @@ from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.registry import make_decoding
 from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.single_model import ModelChoice, ask_model, evaluate_model
-from thinkshape.runs.recipe import Source
 
 ModelName = Annotated[str, Argument(help="A hub id, a model's or a run's folder, or a server: [NAME@]URL.")]
 DEFAULTS = Generation()
@@ -36,6 +36,7 @@ def evaluate(
     split: options.Split = None,
     config: options.Config = None,
     data_folder: options.DataFolder = None,
+    data_seed: DataSeed = None,
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
     temperature: options.Temperature = DEFAULTS.temperature,
@@ -53,7 +54,18 @@ def evaluate(
     as_json: options.Json = False,
 ) -> None:
     """Evaluate a model, and save every output."""
-    options.check_output(out, on)
+    columns = options.assignments(column, "--column")
+    source = source_beside(
+        out,
+        on,
+        data_folder,
+        config=config,
+        split=split,
+        limit=limit,
+        seed=data_seed,
+        kind=kind,
+        columns=columns,
+    )
     choice = ModelChoice(
         model,
         Engines(precision, trust_remote_code, options.server_settings(server, concurrency)),
@@ -61,11 +73,6 @@ def evaluate(
         make_decoding(decoding, options.settings(decoding_set, "--decoding-set")),
         seed,
         *options.method_and_verifier(method, reward, verifier),
-    )
-    columns = options.assignments(column, "--column")
-    folder = str(data_folder) if data_folder else None
-    source = Source(
-        source=on, config=config, split=split, limit=limit, kind=kind, columns=columns, folder=folder
     )
     result = evaluate_model(choice, source, out, Budget(token_budget), dry_run)
     if dry_run:

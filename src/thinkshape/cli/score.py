@@ -7,12 +7,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from thinkshape.cli import display, options
+from thinkshape.cli.problem_source import source_beside
 from thinkshape.core.errors import UserError
 from thinkshape.data.joining import joined_outputs
 from thinkshape.data.outputs import read_outputs
 from thinkshape.pipeline.score import score_outputs
 from thinkshape.pipeline.sources import load_source
-from thinkshape.runs.recipe import Source
 
 
 def score(
@@ -26,8 +26,11 @@ def score(
     split: options.Split = None,
     config: options.Config = None,
     data_folder: options.DataFolder = None,
-    seed: Annotated[
-        int | None, Option(min=0, max=2**32 - 1, help="The seed that shuffled the choices of --on.")
+    data_seed: Annotated[
+        int | None,
+        Option(
+            "--data-seed", "--seed", min=0, max=2**32 - 1, help="The seed that shuffled the choices of --on."
+        ),
     ] = None,
     verifier: options.VerifierName = None,
     column: options.Columns = None,
@@ -39,16 +42,17 @@ def score(
     options.check_output(out, file)
     columns = options.assignments(column, "--column")
     scorer, checker = options.method_and_verifier(method, reward, verifier)
-    outputs = partial(read_outputs, file, kind=kind)
+    outputs, problems = partial(read_outputs, file, kind=kind), []
     if on is not None:
-        options.check_output(out, on)
-        folder = str(data_folder) if data_folder else None
-        source = Source(source=on, split=split, config=config, seed=seed, kind=kind, folder=folder)
-        outputs = partial(joined_outputs, file, load_source(source, "test", checker), on)
-    elif (split, config, data_folder, seed) != (None,) * 4:
-        raise UserError("--split, --config, --data-folder and --seed describe a source. Add --on SOURCE.")
+        source = source_beside(out, on, data_folder, split=split, config=config, seed=data_seed, kind=kind)
+        problems = load_source(source, "test", checker)
+        outputs = partial(joined_outputs, file, problems, on)
+    elif (split, config, data_folder, data_seed) != (None,) * 4:
+        raise UserError(
+            "--split, --config, --data-folder and --data-seed describe a source. Add --on SOURCE."
+        )
     read = partial(outputs, columns=columns, thinking_open=thinking_open or None)
-    summary = score_outputs(read, scorer, checker, out)
+    summary = score_outputs(read, scorer, checker, out, problems)
     if as_json:
         display.show_json(summary)
         return

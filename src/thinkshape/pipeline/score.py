@@ -1,7 +1,7 @@
 """Grading and measuring saved outputs."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ from thinkshape.core.grading import check_reference, has_reference
 from thinkshape.core.types import Completion, Method, Problem, Verifier
 from thinkshape.data.files import write_jsonl
 from thinkshape.pipeline.records import Record, Tally, graded_record
-from thinkshape.progress import progress_bar
+from thinkshape.progress import note, progress_bar
 
 
 def score_outputs(
@@ -17,13 +17,21 @@ def score_outputs(
     method: Method | None,
     verifier: Verifier | None,
     out: Path | None,
+    source: Sequence[Problem] = (),
 ) -> dict[str, Any]:
+    """`source` has the problems that the outputs were joined to, if they were."""
     # Reading is cheap beside grading. A first pass finds a bad row at once, and gives the time left.
-    total, tally = 0, Tally()
+    total, tally, unanswered = 0, Tally(), dict.fromkeys(problem.id for problem in source)
     for problem, _ in read():
         total += 1
+        unanswered.pop(problem.id, None)
         if verifier is None and has_reference(problem):
             check_reference(problem)
+    if unanswered:
+        note(
+            f"{len(unanswered):,} of the source's {len(source):,} problem(s) have no output, such as "
+            f"{next(iter(unanswered))}. They are left out of the scores."
+        )
 
     def records() -> Iterator[Record]:
         with progress_bar("score", total, "output") as bar:

@@ -12,8 +12,12 @@ from thinkshape.data.files import data_stem, read_rows
 from thinkshape.data.hub import read_dataset
 from thinkshape.data.rows import Row
 
+MOST_NAMED = 5
+
 _SHARD = re.compile(r"-\d{5}-of-(\d{5})(?:-[0-9a-f]+)?$")
 _SPLIT_WORDS = {"train": "train", "test": "test", "validation": "validation|valid|val|dev"}
+# Words that do not change what a file holds. Spreadsheets add "Sheet1".
+_PLAIN_WORDS = ("data", "set", "split", "first", "sheet", r"\d++k?")
 _OWNERS = {
     spelling: named
     for named in SETS
@@ -26,30 +30,27 @@ _OWNERS = {
 
 
 def local_rows(named: NamedSet, split: str, folder: Path) -> Iterator[Row]:
-    if not folder.is_dir():
-        raise UserError(f"There is no folder {folder} to read {named.name} from. Check the path.")
-    # The folder may be the set's own.
-    entries = {folder.resolve().name: folder} | {path.name: path for path in sorted(folder.iterdir())}
-    entries[named.hub_id] = folder / named.hub_id
-    found = {
-        path: None
-        for name, entry in entries.items()
-        if _owner(name)[0] is named
-        for path, label in _copies(entry, name)
-        if _holds_split(named, split, label) and _owner(path.name)[0] in (None, named)
-    }
-    if not found:
+    paths = copies_of(named, split, folder)
+    if not paths:
         raise UserError(
             f"{folder} has no copy of the {split} split of {named.name}. Looked for a file such as "
             f"{file_name(named, split)} (or .csv, .json, .parquet, gzipped or not), and for a subfolder "
-            f"{named.name} laid out like {named.hub_id}. Add one, or read from the hub: give no data folder, "
-            "and leave THINKSHAPE_DATA unset."
+            f"{named.name} laid out like {named.hub_id}.{_passed_over(named, folder)} Add one, or read from "
+            "the hub: give no data folder, and leave THINKSHAPE_DATA unset."
         )
-    paths = list(found)
     _check_is_one_copy(paths, f"the {split} split of {named.name}")
     if paths[0].is_dir():
         return read_dataset(str(paths[0].resolve()), None, None)
     return chain.from_iterable(map(read_rows, paths))
+
+
+def copies_of(named: NamedSet, split: str, folder: Path) -> list[Path]:
+    found = (
+        path
+        for path, label in _namesakes(named, folder)
+        if (path.is_dir() or data_stem(path.name)) and _holds_split(named, split, label)
+    )
+    return list(dict.fromkeys(found))
 
 
 def file_name(named: NamedSet, split: str) -> str:
@@ -58,16 +59,43 @@ def file_name(named: NamedSet, split: str) -> str:
     )
 
 
-def _copies(entry: Path, name: str) -> Iterator[tuple[Path, str]]:
-    """Each data file and each table from `save_to_disk`, with the words that say what it holds."""
+def _passed_over(named: NamedSet, folder: Path) -> str:
+    """A sentence on the files that the user may have meant."""
+    paths = (path for path, _ in _namesakes(named, folder) if path.suffix.lower() != ".md")
+    names = list(dict.fromkeys(str(path.relative_to(folder)) for path in paths))
+    listed = ", ".join(names[:MOST_NAMED] + ["..."] * (len(names) > MOST_NAMED))
+    return f" Passed over, for another split, word or format in the name: {listed}." if names else ""
+
+
+def _namesakes(named: NamedSet, folder: Path) -> list[tuple[Path, str]]:
+    """All that is named after the set, or lies in a folder that is. That may be `folder` itself."""
+    try:
+        entries = {folder.resolve().name: folder} | {path.name: path for path in sorted(folder.iterdir())}
+        entries[named.hub_id] = folder / named.hub_id
+        return [
+            (path, label)
+            for name, entry in entries.items()
+            if _owner(name)[0] is named
+            for path, label in _labelled(entry, name)
+            if _owner(path.name)[0] in (None, named)
+        ]
+    except OSError as error:
+        raise UserError(
+            f"Cannot look for {named.name} in {error.filename}: {error.strerror}. "
+            "Give the folder that holds its copy, or give the copy's path in place of the name."
+        ) from None
+
+
+def _labelled(entry: Path, name: str) -> Iterator[tuple[Path, str]]:
+    """Each file and each table from `save_to_disk`, with the words that say what it holds."""
     if (entry / "state.json").is_file():
         yield entry, f"{name} {_saved_split(entry / 'state.json')}"
     elif entry.is_dir():
         for inner in sorted(entry.iterdir()):
             if not inner.name.startswith((".", "~")):
-                yield from _copies(inner, f"{name} {inner.name}")
-    elif entry.is_file() and not name.startswith((".", "~")) and (stem := data_stem(name)):
-        yield entry, _SHARD.sub("", stem)
+                yield from _labelled(inner, f"{name} {inner.name}")
+    elif entry.is_file() and not name.startswith((".", "~")):
+        yield entry, _SHARD.sub("", data_stem(name) or name)
 
 
 def _saved_split(state: Path) -> str:
@@ -95,7 +123,7 @@ def _holds_split(named: NamedSet, split: str, label: str) -> bool:
     # Where the test split has no answers, and the hub's validation split stands in, "test" is another file.
     stands_in = len(named.splits) > 1 and named.splits[split] != split
     wanted = "|".join(_SPLIT_WORDS[word] for word in {named.splits[split], *([] if stands_in else [split])})
-    harmless = [*named.spellings, squashed(named.config), *named.file_words, "data", "first", r"\d++k?"]
+    harmless = [*named.spellings, squashed(named.config), *named.file_words, *_PLAIN_WORDS]
     is_plain = re.fullmatch("(?:{})*".format("|".join([wanted, *harmless])), rest)
     return bool(is_plain) and (split == named.default_split or bool(re.search(wanted, rest)))
 

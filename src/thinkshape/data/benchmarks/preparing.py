@@ -6,6 +6,8 @@ from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected
+from thinkshape.core.grading.boxes import find_boxes
+from thinkshape.data.cells import Cells
 from thinkshape.data.roles import normal_name
 from thinkshape.data.rows import Row
 from thinkshape.data.values import as_typed, unpacked
@@ -21,8 +23,13 @@ _PER_GENERATION = (
 
 
 def whole_answer(row: Row) -> Row:
-    """Copies of AIME and AMC write 25 as 025, 25.0 or 25 degrees, and only some have solutions."""
+    """Copies of AIME and AMC write 25 as 025, 25.0 or 25 degrees, and only some have solutions.
+
+    A copy with no answers has them boxed in `solution`.
+    """
     cells = {name: cell for name, cell in row.cells.items() if normal_name(name) != "solution"}
+    if not Cells(row, {}).has("answer") and (boxes := find_boxes(Cells(row, {}).text("trace"))):
+        cells["answer"] = boxes[-1].text
     for name, cell in cells.items():
         if normal_name(name) in ("answer", "id") and (
             whole := _WHOLE_NUMBER.fullmatch(as_typed(cell).strip())

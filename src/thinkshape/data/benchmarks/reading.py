@@ -3,12 +3,13 @@
 import os
 import re
 from collections.abc import Iterator
+from functools import cache
 from itertools import islice
 from pathlib import Path
 
 from thinkshape.core.errors import Unavailable, UserError
 from thinkshape.data.benchmarks.catalogue import NamedSet, find_set
-from thinkshape.data.benchmarks.local import file_name, local_rows
+from thinkshape.data.benchmarks.local import copies_of, file_name, local_rows
 from thinkshape.data.files import data_stem, expand_home
 from thinkshape.data.hub import read_dataset
 from thinkshape.data.roles import normal_name
@@ -30,7 +31,18 @@ def named_set(source: str | os.PathLike[str], folder: Folder = None, at: Folder 
     if not isinstance(source, str) or not (named := find_set(source)) or Path(at or source).is_file():
         return None
     files = (name for _, _, names in os.walk(at or source) for name in names)
-    return named if _chosen(folder) or not any(map(data_stem, files)) else None
+    if _chosen(folder) or not any(map(data_stem, files)):
+        return named
+    _note_stand_in(Path(at or source).resolve(), named.name)
+    return None
+
+
+def local_copies(source: str, folder: Folder) -> list[Path]:
+    """The files of the data folder that this name stands for, in any split."""
+    named, local = named_set(source, folder), _chosen(folder)
+    if not (named and local):
+        return []
+    return [path for split in named.splits for path in copies_of(named, split, expand_home(local))]
 
 
 def named_rows(named: NamedSet, typed: str, split: str | None, folder: Folder) -> Iterator[tuple[int, Row]]:
@@ -41,11 +53,20 @@ def named_rows(named: NamedSet, typed: str, split: str | None, folder: Folder) -
     else:
         rows = _hub_rows(named, typed, split)
     number = 0
-    for number, row in islice(enumerate(rows, 1), start, stop):
-        _check_columns(named, row)
-        yield number, row
-    if stop is None and split == named.default_split and named.size not in (None, number):
+    for number, row in enumerate(islice(rows, stop), 1):
+        if number > start:
+            _check_columns(named, row)
+            yield number, row
+    if stop and number < stop:
+        note(f"The {split} split of {named.name} ends at row {number:,}, before its slice does at {stop:,}.")
+    elif stop is None and split == named.default_split and named.size not in (None, number):
         note(f"This copy of {named.name} has {number:,} problems. The published one has {named.size:,}.")
+
+
+@cache
+def _note_stand_in(folder: Path, name: str) -> None:
+    """The folder may hold something else, such as the outputs of an evaluation."""
+    note(f"Reading the folder {folder} in place of the benchmark {name}. Rename it to get the benchmark.")
 
 
 def _chosen(folder: Folder) -> Folder:
