@@ -53,11 +53,12 @@ def test_disco(name):
     assert has(recipe.data.train[0], source="openr1-math", limit=962)
     assert (recipe.data.grpo[0].source, recipe.data.validation.hold_out) == ("deepscaler", 0.005 * 8000)
     assert has(recipe.sft, epochs=3, learning_rate=1e-5, max_tokens=32768, lora=None)
+    assert recipe.sft.evaluation_prompt_share == 0
     assert has(recipe.filter, min=0.2, max=0.8, limit=8000, column=None)
     assert has(recipe.grpo, group_size=8, prompts_per_step=prompts, epochs=4, max_tokens=16384, beta=0.001)
     assert has(recipe.grpo, learning_rate=1e-6, temperature=1, lora=None)
     assert recipe.grpo.steps_for(8000) == 4 * (8000 // prompts)
-    assert recipe.validation is None or recipe.validation.keep == "best"
+    assert has(recipe.validation, keep="best", max_tokens=16384)
     assert has(recipe.evaluate, temperature=0, max_tokens=32768, samples=1)
     benchmarks = ["math500", "aime2024", "aime2025", "amc2023", "gpqa-diamond", "gsm8k"]
     assert [source.source for source in recipe.data.test] == benchmarks

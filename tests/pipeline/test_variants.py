@@ -37,6 +37,7 @@ def test_the_saved_recipe_resumes_and_ends_with_the_verdict(run, cli):
     status, out, err = cli("run", run.folder)
     assert status == 0 and err.count("done already") == len(run.stages)
     assert "Verdict for grpo against base on generated: inconclusive" in out.partition("Saved in")[2]
+    assert "Prompts are not in that ratio" in out
     controls = {(each["variant"], each["model"], each["decoding"]) for each in run.verdicts[0]["controls"]}
     assert controls == {
         ("default", "base", "no-thinking"),
@@ -107,6 +108,36 @@ def test_set_reaches_every_variant_but_for_what_the_variant_sets():
     assert [(each.grpo.steps, each.grpo.beta) for each in recipes.values()] == [(5, 0.04), (5, 0), (7, 0.04)]
 
 
+def test_set_changes_or_removes_one_variant_however_it_was_written():
+    variants = {"lr-0.1": {"grpo": {"beta": 0}, "grpo.steps": 7}, "no-sft": {"sft": None}}
+    overrides = {"variants.lr-0.1.grpo.steps": 3, "variants.no-sft": None}
+    recipes = variant_recipes(load_recipe(tiny.recipe("m", variants=variants), overrides))
+    assert {name: each.grpo.steps for name, each in recipes.items()} == {"default": 2, "lr-0.1": 3}
+    with pytest.raises(ts.UserError, match="Did you mean `no-sft`"):
+        load_recipe(tiny.recipe("m", variants=variants), {"variants.no-stf": None})
+
+
+def test_a_ready_made_control_with_a_change_is_still_that_control():
+    variants = {"short-prose": {"sft.epochs": 2}, "task-and-length": {"method": {"weights": {"length": -1}}}}
+    recipe = load_recipe(tiny.recipe("m", variants=variants))
+    _, prose, length = variant_recipes(recipe).values()
+    assert (prose.method.name, prose.grpo, prose.sft.epochs) == ("short-prose", None, 2)
+    assert length.method.model_dump() == {"name": "plain", "weights": {"format": 0, "length": -1}}
+    assert all(changes["control"] for changes in recipe.variants.values())
+
+
+def test_a_dry_run_warns_of_a_variant_without_effect_and_of_a_margin_typed_as_a_share(
+    tiny_model, tmp_path, capsys
+):
+    variants = {"no-length": {"method.weights.length": 0}, "longer": {"sft.epochs": 2}}
+    recipe = tiny.recipe(tiny_model, variants=variants, grpo=None)
+    ts.run(recipe, tmp_path, overrides={"evaluate.margin": 0.02}, dry_run=True)
+    err = capsys.readouterr().err
+    assert "no-length changes no stage of default" in err and "longer" not in err
+    assert "For 2%, write 2." in err
+    assert load_recipe(recipe, {"evaluate.margin": "1.5%"}).evaluate.margin == 1.5
+
+
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
@@ -117,6 +148,8 @@ def test_set_reaches_every_variant_but_for_what_the_variant_sets():
         ({"variants": [{"seed": 1, "sft": None}]}, "no name"),
         ({"variants": {"default": {"seed": 1}}}, "recipe itself"),
         ({"variants": {"a": {"token_budget": 1}}}, "whole run"),
+        ({"variants": {"a": {"evaluate": {"margin": 5}}}}, "whole run"),
+        ({"variants": {"a": False}}, "keys that it changes"),
         ({"variants": ["task-and-length"], "grpo": None}, "nothing to train"),
         ({"evaluate": {"controls": ["standard"], "max_tokens": 8}}, "twice"),
     ],

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option
 
 from thinkshape.cli import display, options
 from thinkshape.core.comparison import DEFAULT_MARGIN_POINTS
-from thinkshape.pipeline.compare import compare_sides
+from thinkshape.pipeline.compare.files import compare_files
 from thinkshape.pipeline.compare.locating import locate_outputs
 from thinkshape.pipeline.compare.sides import Reading
 from thinkshape.pipeline.compare.wording import margin_share
@@ -25,8 +25,8 @@ def compare(
     before: Evaluation,
     after: Evaluation,
     margin: Annotated[
-        float, Option(min=0, max=100, help="The loss of accuracy that is accepted, in percentage points.")
-    ] = DEFAULT_MARGIN_POINTS,
+        str, Option(metavar="POINTS", help="The loss of accuracy that is accepted, in percentage points.")
+    ] = f"{DEFAULT_MARGIN_POINTS:g}",
     check: Annotated[bool, Option("--check", help="Exit with 1 unless the verdict is pass.")] = False,
     method: options.MethodName = None,
     verifier: options.VerifierName = None,
@@ -41,11 +41,8 @@ def compare(
         "kind": kind,
         "thinking_open": thinking_open or None,
     }
-    shape, checker = options.method_and_verifier(method, None, verifier)
-    share, paths = margin_share(margin), (locate_outputs(before), locate_outputs(after))
-    found = compare_sides(
-        Reading(None, checker, how).side(paths[0]), Reading(shape, checker, how).side(paths[1]), share
-    )
+    reading, share = Reading(*options.method_and_verifier(method, None, verifier), how), margin_share(margin)
+    found = compare_files(locate_outputs(before), locate_outputs(after), reading, share)
     if as_json:
         for warning in found["warnings"]:
             note(display.printable(warning))
@@ -65,6 +62,11 @@ def show_verdict(found: Mapping[str, Any], with_flips: bool = True) -> None:
     display.show(f"Verdict{subject}: {found['verdict']}", STYLES[found["verdict"]])
     for sentence in (found["sentence"], *found["warnings"]):
         display.show(sentence)
+    prompts = found["before"]["prompt_tokens"], found["after"]["prompt_tokens"]
+    if subject and None not in prompts:  # `compare` has them in its table.
+        display.show(
+            "Prompts are not in that ratio: {:,.0f} tokens before, and {:,.0f} after.".format(*prompts)
+        )
     for direction, whose in (("lost", "after"), ("gained", "before")) if with_flips else ():
         if flips := found["flipped"][direction]:
             display.show(f"{len(flips):,} {direction}, by what is wrong {whose}:")
@@ -85,6 +87,7 @@ def _totals(side: str, found: Mapping[str, Any]) -> dict[str, str]:
     totals, about = found[side], "~" if found["tokens_estimated"] else ""
     cells = {
         "": side,
+        "outputs": f"{totals['samples']:,}",
         "accuracy": f"{totals['accuracy']:.1%}",
         "generated\ntokens": f"{about}{totals['tokens']:,.0f}",
     }

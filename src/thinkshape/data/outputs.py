@@ -6,17 +6,16 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion, Problem, check_kind
 from thinkshape.data.cells import Cells
 from thinkshape.data.files import read_rows
 from thinkshape.data.records import Record, model_text, read_record, usual_kind
-from thinkshape.data.roles import checked_columns, normal_name
-from thinkshape.data.rows import Row
-from thinkshape.data.values import as_typed
+from thinkshape.data.roles import checked_columns
+from thinkshape.data.saved_verdicts import VERDICT, saved_verdict
 
 # What an earlier scoring concluded. `score` works it out again.
 RESULT_KEYS = ("correct", "given", "timed_out", "reward", "terms", "metrics")
-VERDICT_COLUMNS = ("correct", "iscorrect")
 CUT_OFF_REASONS = ("length", "max_tokens", "max_output_tokens", "max_new_tokens", "model_length")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 # Spreadsheets group thousands, and pandas adds .0 in a column with gaps. 1.000 could be either, so it fails.
@@ -57,22 +56,34 @@ def read_saved_outputs(
     *,
     verdicts_suffice: bool = True,
 ) -> Iterator[SavedOutput]:
-    """With `verdicts_suffice`, a row that has a verdict needs no completion."""
+    """With `verdicts_suffice`, a row that has a verdict and a token count needs no completion."""
     if kind is not None:
         check_kind(kind)
-    named = checked_columns(columns)
+    named = _with_verdict(columns) if verdicts_suffice else checked_columns(columns)
 
     def rows() -> Iterator[tuple[Record, Completion, dict[str, Any], bool]]:
         for number, row in enumerate(read_rows(path, named), 1):
             cells = Cells(row, named)
-            text, correct = model_text(cells), _saved_verdict(row)
-            if text is None and not (verdicts_suffice and correct is not None):
+            text = model_text(cells)
+            if text is None and not (verdicts_suffice and saved_verdict(row, named, True) is not None):
                 if cells.has("messages"):
                     raise cells.error("the messages have no assistant turn. Add one or remove the row.")
+                if verdicts_suffice and not cells.has("completion"):
+                    raise cells.error(
+                        "there is neither a completion nor a verdict. Add one, or name its column with "
+                        "--column completion=NAME or --column correct=NAME."
+                    )
                 raise cells.missing("completion")
             completion = _completion(text or "", cells, thinking_open)
+            if text is None and completion.tokens is None:
+                raise cells.error(
+                    "there is neither a token count nor a completion to estimate it from. Add one, or name "
+                    "its column with --column tokens=NAME or --column completion=NAME."
+                )
             # The completion is no spare trace here: it would supply the answer that it is graded against.
             record = read_record(cells, number)
+            is_needed = verdicts_suffice and not record.answer and record.kind != "ifeval"
+            correct = saved_verdict(row, named, is_needed)
             result = {key: record.meta.pop(key) for key in RESULT_KEYS if key in record.meta}
             yield record, completion, result | {"correct": correct}, text is not None
 
@@ -84,10 +95,28 @@ def read_saved_outputs(
         yield SavedOutput(record.problem(kind or record.kind or file_kind()), completion, result, has_text)
 
 
-def _saved_verdict(row: Row) -> bool | None:
-    cells = (cell for name, cell in row.cells.items() if normal_name(name) in VERDICT_COLUMNS)
-    text = as_typed(next(cells, None)).strip().lower()
-    return TRUTH.get(text.removesuffix(".0")) if text else None
+def has_ids(path: str | os.PathLike[str], columns: Mapping[str, str] | None) -> bool:
+    named = _with_verdict(columns)
+    return Cells(next(read_rows(path, named)), named).has("id")
+
+
+def absent_roles(path: str | os.PathLike[str], columns: Mapping[str, str]) -> set[str]:
+    """The roles whose named column the file's first row lacks."""
+    if not columns:
+        return set()
+    row, absent = next(read_rows(path, _with_verdict(columns))), set()
+    for role, name in columns.items():
+        try:
+            Cells(row, {role: name})
+        except UserError:
+            absent.add(role)
+    return absent
+
+
+def _with_verdict(columns: Mapping[str, str] | None) -> dict[str, str]:
+    """The verdict has a role only where it is used."""
+    named = dict(columns or {})
+    return checked_columns({role: name for role, name in named.items() if role != VERDICT}) | named
 
 
 def _completion(text: str, cells: Cells, thinking_open: bool | None) -> Completion:

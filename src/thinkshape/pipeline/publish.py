@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.data.files import write_jsonl
-from thinkshape.pipeline.compare.wording import margin_share
 from thinkshape.pipeline.plan import Plan
 from thinkshape.pipeline.plan.evaluation_stages import labelled_decodings
 from thinkshape.pipeline.tables import csv_table, markdown_table
@@ -48,7 +47,7 @@ def publish_results(plan: Plan, store: Store, with_verdicts: bool) -> tuple[Rows
     """The results and the verdicts. Verdicts read all outputs, which a failure need not wait for."""
     results, verdicts = _result_rows(plan, store), []
     if with_verdicts and results:
-        judge = Judge(store.root, margin_share((plan.shared.recipe.evaluate or Evaluate()).margin))
+        judge = Judge(store.root, plan.margin)
         verdicts = judge.verdicts(results)
         results = [row | judge.columns.get(row["outputs"], {}) for row in results]
     write_json(store.root / "results.json", {"format": FORMAT, "results": results, "verdicts": verdicts})

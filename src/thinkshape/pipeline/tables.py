@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from thinkshape.decoding.base import Decoding
-from thinkshape.pipeline.compare.wording import points
+from thinkshape.pipeline.compare.wording import points, times
 from thinkshape.runs.results import Result
 
 IFEVAL_SCORES = ("prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose")
@@ -93,6 +93,6 @@ def _measures(result: Result) -> dict[str, str]:
         "overflows": f"{result['overflows']:,}",
         "valid\ngraphs": share(result.get("metrics", {}).get("valid_graph"), 0),
         "accuracy\nchange": points(result["accuracy_change"]) if result.get("verdict") else "",
-        "token\nratio": "" if ratio is None else f"{about}{ratio:.2f}",
+        "token\nratio": "" if ratio is None else about + times(ratio),
         "verdict": result.get("verdict") or "",
     }

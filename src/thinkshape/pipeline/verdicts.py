@@ -44,9 +44,9 @@ class Judge:
                 key: found[key]
                 for key in ("verdict", "accuracy_change", "token_ratio", "token_ratio_interval")
             } | {"accuracy_change_interval": found["accuracy_interval"]}
-        final = [row for row in tried if (row["variant"], row["decoding"]) == (main, baseline["decoding"])][
-            -1
-        ]
+        *_, final = (
+            row for row in tried if row["variant"] == main and row["decoding"] == baseline["decoding"]
+        )
         if final is baseline:
             return [found | {"controls": []} for _, found in compared]
         controls = [self._control(final, row, main) for row in others if row["control"]]

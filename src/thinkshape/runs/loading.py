@@ -19,6 +19,7 @@ from thinkshape.runs.yaml_text import dump_yaml, parse_yaml
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
 STAGE_KEYS = ("sft", "filter", "grpo", "evaluate", "attention")
+WHOLE_RUN_KEYS = {"variants", "token_budget", "evaluate.margin"}
 
 
 def builtin_recipes() -> dict[str, str]:
@@ -85,7 +86,7 @@ def _variant(recipe: Recipe, name: str) -> Recipe:
     with in_variant(name):
         if not isinstance(is_control := changes.pop(CONTROL, False), bool):
             raise UserError(f"`{CONTROL}` is {is_control!r}. Use true or false.")
-        if whole_run := [key for key in changes if key.partition(".")[0] in ("variants", "token_budget")]:
+        if whole_run := [key for key in changes if {key, key.partition(".")[0]} & WHOLE_RUN_KEYS]:
             raise UserError(f"`{whole_run[0]}` holds for the whole run. Set it outside the variant.")
         values = with_overrides(_values(recipe) | {"variants": {}, "attention": None}, changes)
     trained = [stage for stage in ("sft", "grpo") if values.get(stage) is not None]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from thinkshape.core.errors import UserError
-from thinkshape.runs.variants import variants_by_name
+from thinkshape.runs.variants import set_in_variants, variants_by_name
 
 _SHORT_FORMS = {"method": "name", "verifier": "name", "teacher": "model", "traces": "model"}
 _DECODING_KEYS = ("decodings", "controls")
@@ -16,7 +16,10 @@ def with_overrides(values: Mapping[str, Any], overrides: Mapping[str, Any]) -> d
     recipe = copy.deepcopy(dict(values))
     _expand(recipe)
     for path, value in overrides.items():
-        _assign(recipe, path, copy.deepcopy(value))
+        if path.startswith("variants."):
+            set_in_variants(recipe.setdefault("variants", {}), path.partition(".")[2], copy.deepcopy(value))
+        else:
+            _assign(recipe, path, copy.deepcopy(value))
         _expand(recipe)
     return recipe
 
@@ -29,6 +32,8 @@ def _expand(recipe: dict[str, Any]) -> None:
         teacher["edges"] = _long_form(teacher["edges"], "model")
     if isinstance(evaluate := recipe.get("evaluate"), dict):
         evaluate |= {key: _long_forms(evaluate[key], "name") for key in _DECODING_KEYS if key in evaluate}
+        if isinstance(evaluate.get("margin"), str):
+            evaluate["margin"] = evaluate["margin"].rstrip("% ")
     if "variants" in recipe:
         recipe["variants"] = variants_by_name(recipe["variants"])
     for key in ("filter", "attention"):

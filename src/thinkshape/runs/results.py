@@ -16,17 +16,17 @@ ROW_KEYS = ("variant", "model", "benchmark", "decoding")
 Result = Mapping[str, Any]
 
 
-def read_results(run: Path) -> dict[str, Any]:
+def read_results(run: Path) -> list[dict[str, Any]]:
     if not (run / "run.json").is_file():
         raise UserError(f"{run} is a folder, but not a run's. Give a run's folder or a file of outputs.")
     Store(run).check()
     try:
-        return dict(json.loads((run / "results.json").read_text(encoding="utf-8")))
+        return list(json.loads((run / "results.json").read_text(encoding="utf-8"))["results"])
     except FileNotFoundError:
-        return {"results": []}
-    except (OSError, ValueError) as error:
+        return []
+    except (OSError, ValueError, KeyError, TypeError) as error:
         raise UserError(
-            f"Cannot read {run / 'results.json'}: {error}. `thinkshape run` rewrites it."
+            f"Cannot read the results in {run / 'results.json'}: {error}. `thinkshape run` rewrites it."
         ) from None
 
 

@@ -29,8 +29,22 @@ def variants_by_name(written: Any) -> dict[str, Any]:
             raise UserError(f"Two variants are called {name!r}. Give each a name of its own.")
         if not name.strip() or "/" in name or ":" in name:
             raise UserError(f"A variant is called {name!r}. Give it a name, with no / or : in it.")
-        variants[name] = copy.deepcopy(_ready_made(name, overrides))
+        variants[name] = copy.deepcopy(_changes(name, overrides))
     return variants
+
+
+def set_in_variants(variants: dict[str, Any], path: str, value: Any) -> None:
+    """`path` is a variant's name, which may hold dots, and then perhaps one of its keys."""
+    known = [name for name in variants if f"{path}.".startswith(f"{name}.")]
+    name = max(known, key=len, default=path.partition(".")[0])
+    if key := path[len(name) + 1 :]:
+        changes = variants.setdefault(name, {})
+        changes.pop(key, None)  # Changes apply in order, and this one must come last.
+        changes[key] = value
+    elif value is not None:
+        variants[name] = value
+    elif variants.pop(name, None) is None:
+        raise UserError(f"There is no variant {name!r} to remove.{did_you_mean(name, variants)}")
 
 
 def dotted(overrides: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -54,10 +68,21 @@ def _named(item: Any) -> tuple[str, Any]:
     raise UserError(f"A variant has no name: {item!r:.80}. Write it as `my-name: {{grpo.steps: 10}}`.")
 
 
-def _ready_made(name: str, overrides: Any) -> Any:
-    if isinstance(overrides, str) and overrides not in READY_MADE:
+def _changes(name: str, overrides: Any) -> dict[str, Any]:
+    """A variant with a ready-made one's name starts from that one."""
+    if isinstance(overrides, str):
+        if overrides not in READY_MADE:
+            raise UserError(
+                f"There is no ready-made variant {overrides!r}.{did_you_mean(overrides, READY_MADE)} "
+                "One of your own is written as `my-name: {grpo.steps: 10}`."
+            )
+        overrides = READY_MADE[overrides]
+    if not isinstance(overrides, Mapping | None):
         raise UserError(
-            f"There is no ready-made variant {overrides!r}.{did_you_mean(overrides, READY_MADE)} "
-            "One of your own is written as `my-name: {grpo.steps: 10}`."
+            f"The variant {name} is {overrides!r:.80}. Give the keys that it changes, as in "
+            f"`{name}: {{grpo.steps: 10}}`."
         )
-    return READY_MADE[overrides] if isinstance(overrides, str) else overrides or READY_MADE.get(name, {})
+    if name not in READY_MADE:
+        return dict(overrides or {})
+    own = dict(dotted(overrides or {}))
+    return {key: value for key, value in READY_MADE[name].items() if key not in own} | own

@@ -8,8 +8,9 @@ from typing import Any
 from thinkshape.core.comparison import Pair, compare_pairs
 from thinkshape.core.errors import UserError
 from thinkshape.pipeline.compare.causes import CAUSES
+from thinkshape.pipeline.compare.outcomes import Outcome
 from thinkshape.pipeline.compare.pairing import pair_up
-from thinkshape.pipeline.compare.sides import Outcome, Side
+from thinkshape.pipeline.compare.sides import Side
 from thinkshape.pipeline.compare.wording import verdict_sentence
 
 
@@ -18,7 +19,8 @@ def compare_sides(before: Side, after: Side, margin: float) -> dict[str, Any]:
         counted, estimated = (after, before) if before.estimated else (before, after)
         raise UserError(
             f"{counted.name} has token counts and {estimated.name} has none, and an estimate cannot be "
-            "compared with a count. Add the counts, or pass --column tokens= to estimate both."
+            "compared with a count. Name its counts with --column tokens=NAME, or pass --column tokens= to "
+            "estimate both."
         )
     pairing = pair_up(before, after)
     pairs = [Pair(new.share - old.share, old.mean_tokens, new.mean_tokens) for old, new in pairing.pairs]
@@ -51,6 +53,7 @@ def _by_cause(flips: list[dict[str, Any]]) -> dict[str, int]:
 def _totals(outcomes: list[Outcome]) -> dict[str, float | None]:
     prompts = [each.prompt_tokens / each.samples for each in outcomes if each.prompt_tokens is not None]
     return {
+        "samples": sum(each.samples for each in outcomes),
         "accuracy": fmean(each.share for each in outcomes),
         "tokens": fmean(each.mean_tokens for each in outcomes),
         "prompt_tokens": fmean(prompts) if len(prompts) == len(outcomes) else None,

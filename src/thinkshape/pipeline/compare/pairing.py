@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from thinkshape.core.errors import UserError
 from thinkshape.core.grading import grade
 from thinkshape.core.prompts import boxed_reply
-from thinkshape.pipeline.compare.sides import Outcome, Side
+from thinkshape.pipeline.compare.outcomes import Outcome
+from thinkshape.pipeline.compare.sides import Side
 
 IDS_SHOWN = 5
 
@@ -47,9 +48,9 @@ def pair_up(before: Side, after: Side) -> Pairing:
         if alone
     ]
     warnings += [
-        f"{side.ungraded:,} output(s) in {side.name} have no reference answer, and are left out."
+        doubt.format(count=count, side=side.name)
         for side in (before, after)
-        if side.ungraded
+        for doubt, count in side.doubts.items()
     ]
     if disputed := [new for old, new in pairs if not _same_reference(old.answer, new.answer)]:
         warnings.append(
@@ -75,8 +76,9 @@ def _by_unique(name_of: Naming, outcomes: list[Outcome]) -> dict[object, Outcome
 
 
 def _may_match(old: Outcome, new: Outcome) -> bool:
-    """One side may lack the question, or wrap it in instructions."""
-    return old.question in new.question or new.question in old.question
+    """One side may lack the question, or wrap it in instructions. One that adds a step has another answer."""
+    inner, outer = sorted((old.question, new.question), key=len)
+    return inner in ("", outer) or (inner in outer and _same_reference(old.answer, new.answer))
 
 
 def _same_reference(old: str, new: str) -> bool:

@@ -1,53 +1,34 @@
-"""One side of a comparison: a file of outputs, reduced to a few numbers for each problem."""
+"""One side of a comparison: a file of outputs, graded and reduced to its problems."""
 
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
-from thinkshape.core.types import Completion, Method, Problem, Verifier
-from thinkshape.data.outputs import SavedOutput, read_saved_outputs
+from thinkshape.core.types import Method, Verifier
+from thinkshape.data.outputs import SavedOutput, has_ids, read_saved_outputs
+from thinkshape.data.roles import normal_name
+from thinkshape.pipeline.compare import doubts
 from thinkshape.pipeline.compare.causes import cause_of
+from thinkshape.pipeline.compare.outcomes import Outcome, by_problem
 from thinkshape.pipeline.records import graded_record
+from thinkshape.pipeline.study import MODEL_COLUMNS
 
-
-@dataclass(slots=True)
-class Outcome:
-    """All samples of one problem. `question` has its spacing evened out; `causes` are of the wrong ones."""
-
-    id: str
-    question: str
-    answer: str
-    tokens: int
-    prompt_tokens: int | None
-    causes: list[str]
-    samples: int = 1
-
-    @property
-    def share(self) -> float:
-        return (self.samples - len(self.causes)) / self.samples
-
-    @property
-    def mean_tokens(self) -> float:
-        return self.tokens / self.samples
-
-    def absorb(self, other: "Outcome") -> None:
-        self.samples += other.samples
-        self.tokens += other.tokens
-        prompts = self.prompt_tokens, other.prompt_tokens
-        self.prompt_tokens = None if prompts[0] is None or prompts[1] is None else prompts[0] + prompts[1]
-        self.causes += other.causes
+GRADED_ROLES = {"answer", "completion", "thinking"}
 
 
 @dataclass(frozen=True)
 class Side:
+    """`doubts` has sentences of the module `doubts`, each with its count."""
+
     name: str
     outcomes: list[Outcome]
     estimated: bool
-    ungraded: int
+    doubts: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -58,67 +39,81 @@ class Reading:
     verifier: Verifier | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
-    def side(self, path: Path) -> Side:
-        outcomes = []
+    @property
+    def regrades(self) -> bool:
+        """Our saved verdicts may be a verifier's, so they stand unless the user says how to grade."""
+        stated = self.verifier or self.options.get("kind") or self.options.get("thinking_open")
+        return bool(stated or GRADED_ROLES & set(self.options.get("columns") or ()))
+
+    def side(self, path: Path, on_output: Callable[[], object] = lambda: None) -> Side:
+        samples, found, models = [], Counter[str](), set()
         example_ids: dict[bool, str] = {}
-        ungraded = 0
         for output in read_saved_outputs(path, **self.options):
             problem, completion = output.problem, output.completion
-            result = self._result(output)
+            if completion.tokens == 0 and completion.text.strip():  # How some servers say "not counted".
+                completion = replace(completion, tokens=None)
+            try:
+                result = self._result(output)
+            except UserError as error:
+                raise UserError(f"In {path}: {error}") from None
+            on_output()
+            found.update(doubts.doubts_about(output, result))
             if result["correct"] is None:
-                ungraded += 1
                 continue
+            models |= {str(cell) for key, cell in problem.meta.items() if normal_name(key) in MODEL_COLUMNS}
             example_ids.setdefault(completion.tokens is None, problem.id)
-            outcomes.append(
+            samples.append(
                 Outcome(
                     problem.id,
                     sys.intern(" ".join(problem.question.split())),
                     problem.answer,
                     thinking.token_count(completion) + completion.discarded_tokens,
                     completion.prompt_tokens,
-                    [] if result["correct"] else [_cause(problem, completion, result)],
+                    [] if result["correct"] else [self._cause(output, result)],
                 )
             )
-        if not outcomes:
+        if not samples:
             raise UserError(
                 f"No output in {path} has a reference answer or a verdict. "
-                "Name the column with --column answer=NAME."
+                "Name the column with --column answer=NAME or --column correct=NAME."
             )
         if len(example_ids) > 1:
             raise UserError(
                 f"In {path}, problem {example_ids[False]} has a token count and problem {example_ids[True]} "
-                "has none. Add the counts, or pass --column tokens= to estimate them all."
+                "has none, or 0. Add the counts, or pass --column tokens= to estimate them all."
             )
-        return Side(str(path), _by_problem(outcomes), True in example_ids, ungraded)
+        outcomes, doubt = self._problems(path, samples)
+        found.update({doubt: len(outcomes)} if doubt and len(outcomes) > 1 else {})
+        found.update({doubts.SEVERAL_MODELS: len(models)} if len(models) > 1 else {})
+        return Side(str(path), outcomes, True in example_ids, found)
 
     def _result(self, output: SavedOutput) -> Mapping[str, Any]:
-        """Our own verdict stands, as a verifier may have given it. Another's is the last resort."""
+        """Another grader's verdict is the last resort."""
         saved = output.result
-        is_ours = "given" in saved and not (self.method or self.verifier)
-        if not output.has_text or (is_ours and saved["correct"] is not None):
+        if not output.has_text or ("given" in saved and saved["correct"] is not None and not self.regrades):
             return saved
-        record = graded_record(output.problem, output.completion, self.method, self.verifier)
+        record = graded_record(output.problem, output.completion, None, self.verifier)
         return saved if record["correct"] is None else record
 
+    def _cause(self, output: SavedOutput, result: Mapping[str, Any]) -> str:
+        problem, completion, metrics = output.problem, output.completion, output.result.get("metrics")
+        if not output.has_text:  # Or the missing text would read as thinking that was cut off.
+            completion = replace(completion, thinking_open=False)
+        elif self.method:
+            metrics = graded_record(problem, completion, self.method, self.verifier).get("metrics")
+        if problem.kind == "ifeval":
+            reply = thinking.split(completion.text, completion.thinking_open).reply
+            has_answer = bool(reply) or not output.has_text
+        else:
+            has_answer = result.get("given", "unknown") not in (None, "")
+        return cause_of(completion, has_answer, metrics if isinstance(metrics, dict) else {})
 
-def _by_problem(samples: list[Outcome]) -> list[Outcome]:
-    """Samples of one problem may each have an id of their own, and must not count as several problems.
-
-    A question that every row has tells nothing apart: it is an instruction, or a placeholder.
-    """
-    by_id = len({sample.question for sample in samples}) == 1
-    problems: dict[tuple[str, str], Outcome] = {}
-    for sample in samples:
-        key = ("", sample.id) if by_id or not sample.question else (sample.question, sample.answer)
-        if problems.setdefault(key, sample) is not sample:
-            problems[key].absorb(sample)
-    return list(problems.values())
-
-
-def _cause(problem: Problem, completion: Completion, result: Mapping[str, Any]) -> str:
-    if problem.kind == "ifeval" and completion.text:
-        has_answer = bool(thinking.split(completion.text, completion.thinking_open).reply)
-    else:
-        has_answer = result.get("given", "unknown") not in (None, "")
-    metrics = result.get("metrics")
-    return cause_of(completion, has_answer, metrics if isinstance(metrics, dict) else {})
+    def _problems(self, path: Path, samples: list[Outcome]) -> tuple[list[Outcome], str | None]:
+        """A question that every row has may be an instruction or a placeholder, which tells nothing apart."""
+        question = samples[0].question
+        if any(sample.question != question for sample in samples):
+            return by_problem(samples, by_id=False), None
+        is_one_problem = question and all(sample.answer == samples[0].answer for sample in samples)
+        if has_ids(path, self.options.get("columns")):
+            return by_problem(samples, by_id=True), doubts.ONE_QUESTION if is_one_problem else None
+        return by_problem(samples, by_id=not is_one_problem), doubts.BY_PLACE

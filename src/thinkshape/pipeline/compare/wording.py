@@ -1,5 +1,6 @@
 """A verdict in words."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,16 +11,18 @@ from thinkshape.progress import note
 SMALLEST_LIKELY_MARGIN = 0.25
 
 
-def margin_share(margin_points: float) -> float:
-    if not 0 <= margin_points < 100:
-        raise UserError(
-            f"The margin is {margin_points:g}. Give percentage points from 0 to under 100, such as 2."
-        )
-    if 0 < margin_points < SMALLEST_LIKELY_MARGIN:
-        note(
-            f"The margin is {margin_points:g} points. For {margin_points:.0%}, write {margin_points * 100:g}."
-        )
-    return margin_points / 100
+def margin_share(typed: float | str) -> float:
+    """From percentage points, with or without their sign."""
+    text = str(typed).strip()
+    try:
+        margin = float(text.removesuffix("%").replace(",", "."))
+    except ValueError:
+        margin = math.nan
+    if not 0 <= margin < 100:
+        raise UserError(f"The margin is {text}. Give percentage points from 0 to under 100, such as 2.")
+    if 0 < margin < SMALLEST_LIKELY_MARGIN and not text.endswith("%"):
+        note(f"Warning: the margin is {margin:g} points. For {margin * 100:g}%, write {margin * 100:g}.")
+    return margin / 100
 
 
 def verdict_sentence(comparison: Comparison, tokens_estimated: bool) -> str:
@@ -30,9 +33,9 @@ def verdict_sentence(comparison: Comparison, tokens_estimated: bool) -> str:
     )
     tokens = "no tokens to compare"
     if comparison.token_ratio is not None:
-        tokens = f"{comparison.token_ratio:.2f} times the {'estimated ' * tokens_estimated}tokens"
+        tokens = f"{times(comparison.token_ratio)} times the {'estimated ' * tokens_estimated}tokens"
         if interval := comparison.token_ratio_interval:
-            tokens += " ({:.2f} to {:.2f})".format(*interval)
+            tokens += " ({} to {})".format(*map(times, interval))
     return f"On {comparison.n:,} problem(s), {accuracy}, with {tokens}. {_reason(comparison)}"
 
 
@@ -45,7 +48,7 @@ def control_sentence(found: Mapping[str, Any], as_well: bool) -> str:
         f"({points(low)} to {points(high)})"
     )
     sentence += (
-        "." if found["token_ratio"] is None else f", with {found['token_ratio']:.2f} times its tokens."
+        "." if found["token_ratio"] is None else f", with {times(found['token_ratio'])} times its tokens."
     )
     is_unsure = as_well and low < -found["margin"]
     return sentence + " With this few problems, it may still be less accurate." * is_unsure
@@ -55,12 +58,18 @@ def points(share: float) -> str:
     return f"{round(share * 100, 1) + 0:+.1f}"  # Adding 0 turns -0.0 into 0.0.
 
 
+def times(ratio: float) -> str:
+    """With a third decimal where two would hide a change, or all of the tokens."""
+    return f"{ratio:.3f}" if round(ratio, 2) in (0, 1) and ratio not in (0, 1) else f"{ratio:.2f}"
+
+
 def _reason(comparison: Comparison) -> str:
     (low, high), margin = comparison.accuracy_interval, f"the {comparison.margin * 100:g}-point margin"
-    saves = bool(comparison.token_ratio_interval and comparison.token_ratio_interval[1] < 1)
+    cheapest, dearest = comparison.token_ratio_interval or (1, 1)
     if comparison.verdict == "pass":
         if low > 0:
-            return "It is more accurate and takes fewer tokens." if saves else "It is more accurate."
+            cost = " and takes fewer tokens" * (dearest < 1) + ", but takes more tokens" * (cheapest > 1)
+            return f"It is more accurate{cost}."
         return f"It takes fewer tokens, and any loss of accuracy is within {margin}."
     if comparison.verdict == "fail":
         if high < -comparison.margin:

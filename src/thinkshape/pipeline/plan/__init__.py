@@ -3,14 +3,16 @@
 from contextlib import nullcontext
 from dataclasses import replace
 
+from thinkshape.pipeline.compare.wording import margin_share
 from thinkshape.pipeline.plan.attention_stage import attention_stage
 from thinkshape.pipeline.plan.data_stages import annotate_stage, filter_stage
 from thinkshape.pipeline.plan.evaluation_stages import evaluation_stages
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.pipeline.plan.shared import Shared
 from thinkshape.pipeline.plan.training_stages import grpo_stage, sft_stage
+from thinkshape.progress import note
 from thinkshape.runs.loading import in_variant, variant_recipes
-from thinkshape.runs.recipe import Recipe
+from thinkshape.runs.recipe import Evaluate, Recipe
 from thinkshape.runs.store import Stage
 
 
@@ -37,12 +39,14 @@ class Plan:
 
     def __init__(self, shared: Shared) -> None:
         self.shared = shared
+        self.margin = margin_share((shared.recipe.evaluate or Evaluate()).margin)
         self.variants: dict[str, VariantPlan] = {}
         self.stages: list[Stage] = []
         for name, recipe in variant_recipes(shared.recipe).items():
             is_main = not self.variants
             with nullcontext() if is_main else in_variant(name):
                 self.variants[name] = VariantPlan(recipe, shared)
+            self._note_twin(name)
             planned = {stage.name for stage in self.stages}
             self.stages += [
                 stage if is_main else replace(stage, label=f"{name}: {stage.label}")
@@ -50,6 +54,15 @@ class Plan:
                 if stage.name not in planned
             ]
         self.main = next(iter(self.variants.values()))
+
+    def _note_twin(self, name: str) -> None:
+        """Two equal rows would read as an ablation that made no difference."""
+        work = {
+            other: [stage.name for stage in plan.stages if stage.kind != "attention"]
+            for other, plan in self.variants.items()
+        }
+        if twins := [other for other in work if other != name and work[other] == work[name]]:
+            note(f"Warning: the variant {name} changes no stage of {twins[0]}, so it has the same results.")
 
     def users(self, stage: Stage) -> str:
         names = [name for name, plan in self.variants.items() if stage.name in {s.name for s in plan.stages}]

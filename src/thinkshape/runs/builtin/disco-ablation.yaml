@@ -19,6 +19,7 @@ sft:
   learning_rate: 1e-5
   max_tokens: 32768
   overlong: drop
+  evaluation_prompt_share: 0
 
 filter: {min: 0.2, max: 0.8, limit: 8000}
 
@@ -32,6 +33,8 @@ grpo:
   temperature: 1
   beta: 0.001
   max_tokens: 16384
+
+validation: {max_tokens: 16384} # by default SFT is validated with 2,048, which would cut most thinking off
 
 evaluate:
   max_tokens: 32768

@@ -1,0 +1,28 @@
+"""The verdict on two files, which need not come from the same tool."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from thinkshape.data.outputs import absent_roles
+from thinkshape.pipeline.compare import compare_sides
+from thinkshape.pipeline.compare.sides import Reading, Side
+from thinkshape.progress import progress_bar
+
+
+def compare_files(before: Path, after: Path, reading: Reading, margin: float) -> dict[str, Any]:
+    """A named column holds for each file that has it. One that neither has is the user's slip."""
+    columns = reading.options.get("columns") or {}
+    old_lacks, new_lacks = absent_roles(before, columns), absent_roles(after, columns)
+
+    def side(label: str, path: Path, reading: Reading, lacks: set[str]) -> Side:
+        own = {role: name for role, name in columns.items() if role not in lacks}
+        with progress_bar(label, 0, " outputs") as bar:
+            return replace(reading, options={**reading.options, "columns": own}).side(path, bar.update)
+
+    # The model that was never taught the method is not held to its structure.
+    old = side("before", before, replace(reading, method=None), old_lacks - new_lacks)
+    found = compare_sides(old, side("after", after, reading, new_lacks - old_lacks), margin)
+    if before.samefile(after):
+        found["warnings"].insert(0, f"Both sides are the same file, {after}.")
+    return found
