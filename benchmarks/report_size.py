@@ -25,6 +25,10 @@ import chromium  # noqa: E402
 
 REPEATS = 5
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+MOMENTS = {
+    "verdict shown": "performance.getEntriesByName('first-contentful-paint')[0].startTime",
+    "open": "performance.now()",
+}
 ACTIONS = {
     "filter": lambda page: page.click("#filters >> text=Right"),
     "first search": lambda page: page.fill("#search", "triangle"),
@@ -42,11 +46,20 @@ def repeated(traces: Path, count: int, out: Path) -> Path:
     return out
 
 
+def thread_seconds(page) -> float:
+    """The work of the page's main thread so far, which a busy machine inflates less than it does the wait."""
+    session = page.context.new_cdp_session(page)
+    session.send("Performance.enable")
+    metrics = session.send("Performance.getMetrics")["metrics"]
+    return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+
+
 def timings(report: Path) -> dict[str, float]:
     """In a new browser, so that nothing is cached. Opening lasts until every chart and a trace are drawn."""
     with chromium.running() as browser, chromium.opened(browser, report) as (page, faults):
         page.evaluate(PAINTED)
-        seconds = {"open": page.evaluate("performance.now()") / 1000}
+        seconds = {name: page.evaluate(moment) / 1000 for name, moment in MOMENTS.items()}
+        seconds["processor time to open"] = thread_seconds(page)
         for name, act in ACTIONS.items():
             start = perf_counter()
             act(page)

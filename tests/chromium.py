@@ -3,10 +3,13 @@
 import shutil
 from contextlib import contextmanager
 
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 PROGRAM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Only a failure waits this long, and a busy machine should not cause one.
+PATIENCE_MS = 90_000
+expect.set_options(timeout=PATIENCE_MS / 3)
 
 
 @contextmanager
@@ -26,6 +29,7 @@ def opened(browser, report, width=1280):
 
     with browser.new_context(viewport={"width": width, "height": 800}, offline=True) as context:
         page = context.new_page()
+        page.set_default_timeout(PATIENCE_MS)
         page.on("request", on_request)
         page.on("console", lambda said: said.type in ("error", "warning") and faults.append(said.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
