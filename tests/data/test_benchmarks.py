@@ -77,6 +77,24 @@ def test_whole_answers_lose_their_padding(saved):
     assert [p.answer for p in ts.load_problems("amc2023", folder=".")] == ["25", "27", "-1", "336"]
 
 
+def test_whole_answers_survive_a_spreadsheet(saved):
+    saved("problem;answer\nA?;27,0\nB?;3,159.0\nC?;3\u00a0159,0\nD?;−1\n", "amc23.csv")
+    assert [p.answer for p in ts.load_problems("amc2023", folder=".")] == ["27", "3159", "3159", "-1"]
+
+
+@pytest.mark.parametrize("answer", ["3.16E+03", "3.159,0", "3.000", "n/a", "C"])
+def test_an_answer_that_is_no_whole_number_is_refused(saved, answer):
+    saved([{"problem": "Sum?", "answer": answer}], "amc23.jsonl")
+    with pytest.raises(ts.UserError, match=r"line 1: the answer is .* whole number"):
+        ts.load_problems("amc2023", folder=".")
+
+
+def test_labels_may_be_text(saved):
+    targets = {"choices": ["No.", "Yes.", ""], "labels": ["0", "1", "0"]}
+    (problem,) = ts.load_problems(saved([{"question": "Is it?", "mc1_targets": targets}]))
+    assert right_option(problem) == "Yes." and "C." not in problem.question
+
+
 def test_a_copy_with_no_answers_has_them_in_its_solutions(saved):
     saved([{"problem": "Sum?", "solution": "\\boxed{025}"}], "aime24.jsonl")
     assert ts.load_problems("aime2024", folder=".") == [ts.Problem("Sum?", "25", "1")]

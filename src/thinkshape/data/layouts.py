@@ -56,8 +56,8 @@ def _truthfulqa(question: Any, targets: Any) -> list[str]:
     )
     if not (isinstance(choices, list) and isinstance(labels, list) and len(choices) == len(labels)):
         raise ValueError("mc1_targets must hold the lists `choices` and `labels`, of one length")
-    marked = [(text, label) for text, label in zip(_texts(*choices), labels, strict=True) if text]
-    right, wrong = ([text for text, label in marked if (label == 1) is wanted] for wanted in (True, False))
+    marked = [(text, label in (1, "1")) for text, label in zip(_texts(*choices), labels, strict=True) if text]
+    right, wrong = ([text for text, is_right in marked if is_right is wanted] for wanted in (True, False))
     if len(right) != 1 or not 0 < len(wrong) < len(ascii_uppercase):
         raise ValueError("mc1_targets must have 2 to 26 choices, with the label 1 on exactly one")
     return _texts(question, *right, *wrong)

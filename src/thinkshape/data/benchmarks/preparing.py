@@ -12,7 +12,8 @@ from thinkshape.data.roles import normal_name
 from thinkshape.data.rows import Row
 from thinkshape.data.values import as_typed, unpacked
 
-_WHOLE_NUMBER = re.compile(r"(-?\d{1,12})(?:\.0+)?(?:\^\{?\\circ\}?)?")
+# Not 3.159 or 3.16E+03: a spreadsheet may have grouped the digits of the one, and rounded the other.
+_WHOLE_NUMBER = re.compile(r"(-?\d{1,12}|-?[1-9]\d{0,2}[,\s]\d{3})(?:[.,]00?)?(?:\^\{?\\circ\}?|°)?")
 _PER_GENERATION = (
     "generations",
     "correctness_math_verify",
@@ -27,14 +28,19 @@ def whole_answer(row: Row) -> Row:
 
     A copy with no answers has them boxed in `solution`.
     """
+    found = Cells(row, {})
     cells = {name: cell for name, cell in row.cells.items() if normal_name(name) != "solution"}
-    if not Cells(row, {}).has("answer") and (boxes := find_boxes(Cells(row, {}).text("trace"))):
+    if not found.has("answer") and (boxes := find_boxes(found.text("trace"))):
         cells["answer"] = boxes[-1].text
     for name, cell in cells.items():
-        if normal_name(name) in ("answer", "id") and (
-            whole := _WHOLE_NUMBER.fullmatch(as_typed(cell).strip())
-        ):
-            cells[name] = str(int(whole[1]))
+        role, text = normal_name(name), as_typed(cell).strip()
+        if role in ("answer", "id") and (whole := _WHOLE_NUMBER.fullmatch(text.replace("−", "-"))):
+            cells[name] = str(int(re.sub(r"[,\s]", "", whole[1])))
+        elif role == "answer" and text:
+            raise found.error(
+                f"the answer is {text[:60]!r}, but every answer of this benchmark is a whole number. "
+                "Write it in plain digits, or give the file's path in place of the name."
+            )
     return Row(row.place, cells)
 
 
