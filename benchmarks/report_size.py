@@ -46,12 +46,12 @@ def repeated(traces: Path, count: int, out: Path) -> Path:
     return out
 
 
-def thread_seconds(page) -> float:
-    """The work of the page's main thread so far, which a busy machine inflates less than it does the wait."""
+def processor_seconds(page) -> float:
+    """The work of the page's process so far, which a busy machine inflates less than it does the wait."""
     session = page.context.new_cdp_session(page)
     session.send("Performance.enable")
     metrics = session.send("Performance.getMetrics")["metrics"]
-    return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
+    return next(metric["value"] for metric in metrics if metric["name"] == "ProcessTime")
 
 
 def timings(report: Path) -> dict[str, float]:
@@ -59,7 +59,7 @@ def timings(report: Path) -> dict[str, float]:
     with chromium.running() as browser, chromium.opened(browser, report) as (page, faults):
         page.evaluate(PAINTED)
         seconds = {name: page.evaluate(moment) / 1000 for name, moment in MOMENTS.items()}
-        seconds["processor time to open"] = thread_seconds(page)
+        seconds["processor time to open"] = processor_seconds(page)
         for name, act in ACTIONS.items():
             start = perf_counter()
             act(page)

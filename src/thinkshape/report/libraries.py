@@ -14,6 +14,10 @@ _FILES = {
     "dagre": ("xstatic-dagre", "xstatic/pkg/dagre/data/dagre.js"),
 }
 _COMMENT = re.compile(r"^/\*.*?\*/", re.M | re.S)
+# Inside its module wrapper, a browser parses all of Plotly twice. With no match, the file is used whole.
+_WRAPPED = re.compile(
+    rb'.{,600}?("use strict";var Plotly=.*\nwindow\.Plotly = Plotly;)\s*return Plotly;\W*', re.S
+)
 _NOTICE = re.compile(r"copyright|@license", re.I)
 
 
@@ -31,4 +35,5 @@ def library(name: str) -> Library:
     source = Path(str(package.locate_file(file))).read_bytes()
     licences = [each.read_text() for each in package.files or () if each.match("*.dist-info/licenses/*")]
     comments = filter(_NOTICE.search, _COMMENT.findall(source.decode()))
-    return Library(name, pack_bytes(source), script_hash(source), "\n\n".join([*licences, *comments]))
+    script = wrapped[1] if (wrapped := _WRAPPED.fullmatch(source)) else source
+    return Library(name, pack_bytes(script), script_hash(script), "\n\n".join([*licences, *comments]))
