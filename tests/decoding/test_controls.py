@@ -6,6 +6,7 @@ from support import read_jsonl
 from word_model import QUESTION, SYSTEM, in_turn, parts_of
 
 import thinkshape as ts
+from thinkshape.decoding import vote
 
 LONG = " ".join(f"w{n}" for n in range(200))
 
@@ -105,6 +106,16 @@ def test_the_first_output_with_the_commonest_answer_wins(kind, replies, winner):
     assert result.text == replies[winner] and result.tokens == model.written[winner].tokens
     assert result.discarded_tokens == sum(each.tokens for each in model.written) - result.tokens
     assert len({request.seed for request in batch}) == len(replies) and batch[0].temperature == 0.7
+
+
+@pytest.mark.parametrize(("answers", "winner"), [([*range(63), 7], 7), (["1/2", "1/3", "1/5"] * 21, "1/2")])
+def test_many_votes_do_not_grade_every_pair(monkeypatch, answers, winner):
+    judge, graded = vote.judge, []
+    monkeypatch.setattr(vote, "judge", lambda *arguments: graded.append(1) or judge(*arguments))
+    result = in_turn(*(f"\\boxed{{{each}}}" for each in answers)).decode(
+        "majority-vote", samples=len(answers)
+    )
+    assert result.text == f"\\boxed{{{winner}}}" and len(graded) < 2 * len(answers)
 
 
 def test_free_text_gets_one_sample_since_it_has_no_answer_to_vote_on():

@@ -1,5 +1,6 @@
 """A control: sample several times, and keep an output with the commonest answer."""
 
+import re
 from typing import ClassVar, NamedTuple
 
 from thinkshape.core.grading import judge
@@ -9,6 +10,7 @@ from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall, ques
 
 # The grader finds a reply's answer only when it has a reference, of which just the form matters here.
 _ANY_REFERENCES = {"math": ("", "yes"), "choice": ("A",)}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 NO_VOTE = "majority-vote had no answer to vote on, and kept its first sample."
 
 
@@ -34,14 +36,14 @@ class MajorityVote(Decoding):
         samples = job.calls.generate([call.request for call in self.plan(job.request, job.kind)])
         question = question_of(job.request)
         camps: list[list[_Ballot]] = []
-        for sample in samples:
-            if ballot := _ballot(sample, question, job.kind):
-                for camp in camps:
-                    if _agree(camp[0], ballot, question, job.kind):
-                        camp.append(ballot)
-                        break
-                else:
-                    camps.append([ballot])
+        camp_of: dict[str, list[_Ballot]] = {}
+        for ballot in filter(None, (_ballot(sample, question, job.kind) for sample in samples)):
+            if ballot.answer not in camp_of:
+                agreeing = (camp for camp in camps if _agree(camp[0], ballot, question, job.kind))
+                camp_of[ballot.answer] = next(agreeing, [])
+                if not camp_of[ballot.answer]:
+                    camps.append(camp_of[ballot.answer])
+            camp_of[ballot.answer].append(ballot)
         if not camps:
             job.lapses.add(NO_VOTE)
             return samples[0]
@@ -57,8 +59,9 @@ def _ballot(sample: Completion, question: str, kind: str) -> _Ballot | None:
 
 
 def _agree(one: _Ballot, other: _Ballot, question: str, kind: str) -> bool:
-    """The grader allows a reply more forms than a reference, so each has a turn as the reference."""
-    if one.answer == other.answer or kind == "choice":
-        return one.answer == other.answer
+    """Of two answers that are written differently. Letters and integers have one form, and need no grader."""
+    if kind == "choice" or (_INTEGER.fullmatch(one.answer) and _INTEGER.fullmatch(other.answer)):
+        return False
+    # The grader allows a reply more forms than a reference, so each has a turn as the reference.
     turns = ((one, other), (other, one))
     return any(judge(Problem(question, first.answer), second.completion).correct for first, second in turns)
