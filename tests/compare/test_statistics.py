@@ -39,6 +39,17 @@ def test_few_problems_with_no_flip_settle_nothing_and_the_number_given_does():
     assert compare_pairs(pairs(round(needed * 0.85)), 0.02).verdict == "inconclusive"
 
 
+def test_a_loss_just_on_the_margin_gets_the_size_that_would_do_with_no_loss():
+    needed = compare_pairs(pairs(49, 1), 0.02).problems_needed
+
+    def verdict(size):
+        flips = round(size / 100)
+        return compare_pairs(pairs(size - 2 * flips, flips, flips), 0.02).verdict
+
+    assert (verdict(round(needed * 0.7)), verdict(round(needed * 1.1))) == ("inconclusive", "pass")
+    assert compare_pairs(pairs(4900, 100), 0.02).problems_needed is None
+
+
 @pytest.mark.parametrize(
     ("given_pairs", "verdict"),
     [

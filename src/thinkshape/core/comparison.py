@@ -53,9 +53,22 @@ def compare_pairs(pairs: Sequence[Pair], margin: float) -> Comparison:
     ratio = float(after / before) if before else None
     accuracy, cost = _change_interval(changes), _ratio_interval(tokens)
     verdict = _verdict(accuracy, cost, margin)
-    needed = _problems_needed(changes, ratio, cost, margin) if verdict == "inconclusive" else None
     change = math.fsum(pair.change for pair in pairs) / len(pairs)
+    expected = _balanced(changes) if is_on_margin(change, margin) else changes
+    needed = (
+        _problems_needed(expected, len(pairs), ratio, cost, margin) if verdict == "inconclusive" else None
+    )
     return Comparison(verdict, len(pairs), margin, change, accuracy, ratio, cost, needed)
+
+
+def is_on_margin(change: float, margin: float) -> bool:
+    """As with 1 lost of 50. No size settles such a loss, so the size is given for no loss."""
+    return math.isclose(change, -margin)
+
+
+def _balanced(changes: Counter[float]) -> dict[float, float]:
+    """As many flips, but half of them each way."""
+    return {sign * size: (changes[size] + changes[-size]) / 2 for size in changes for sign in (1, -1)}
 
 
 def _verdict(accuracy: Interval, cost: Interval | None, margin: float) -> str:
@@ -94,10 +107,9 @@ def _ratio_interval(tokens: np.ndarray) -> Interval | None:
 
 
 def _problems_needed(
-    changes: Counter[float], ratio: float | None, cost: Interval | None, margin: float
+    changes: Mapping[float, float], n: int, ratio: float | None, cost: Interval | None, margin: float
 ) -> int | None:
     """The size at which the same shares of flips and the same ratio would give a verdict."""
-    n = changes.total()
 
     def is_settled(size: int) -> bool:
         accuracy = _change_interval({change: count * size / n for change, count in changes.items()})
@@ -107,6 +119,8 @@ def _problems_needed(
             narrowed = (low, high)
         return _verdict(accuracy, narrowed, margin) != "inconclusive"
 
+    if cost and is_settled(n):  # With balanced flips: there are enough problems, and the loss is real.
+        return None
     sizes = [size for size in (*_ROUND_SIZES, MOST_PROBLEMS) if size > n]
     place = bisect_left(sizes, True, key=is_settled)
     return sizes[place] if place < len(sizes) else None

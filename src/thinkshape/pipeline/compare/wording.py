@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from thinkshape.core.comparison import Comparison
+from thinkshape.core.comparison import Comparison, is_on_margin
 from thinkshape.core.errors import UserError
 from thinkshape.progress import note
 
@@ -80,5 +80,6 @@ def _reason(comparison: Comparison) -> str:
     else:
         doubt = f"Accuracy is within {margin}, but neither fewer tokens nor higher accuracy is shown."
     if comparison.problems_needed is None:
-        return f"{doubt} More problems are unlikely to settle it."
-    return f"{doubt} About {comparison.problems_needed:,} problems would settle it."
+        return f"{doubt} More problems with the same results would not settle it."
+    proviso = ", if no accuracy is really lost" * is_on_margin(comparison.accuracy_change, comparison.margin)
+    return f"{doubt} About {comparison.problems_needed:,} problems would settle it{proviso}."
