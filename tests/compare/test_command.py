@@ -83,6 +83,11 @@ def test_rows_pair_by_question_and_not_by_place(compare):
     assert (found["n"], found["flipped"], found["warnings"]) == (40, {"lost": [], "gained": []}, [])
 
 
+def test_an_accent_pairs_however_it_is_saved(compare):
+    whole, apart = (rows(1, 9, question=f"How old is Zo{letter}?") for letter in ("\u00eb", "e\u0308"))
+    assert compare(whole, apart, "--json")[1]["n"] == 1
+
+
 def test_ids_pair_a_wrapped_question_but_never_another(compare):
     wrapped = [row | {"question": f"Be brief. {row['question']}"} for row in rows(5, 10)]
     assert compare(rows(5, 10), wrapped, "--json")[1]["n"] == 5

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from unicodedata import normalize
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.grading import grade
@@ -12,10 +13,16 @@ from thinkshape.pipeline.compare.sides import Side
 
 IDS_SHOWN = 5
 
+
+def _wording(outcome: Outcome) -> str:
+    """Some systems save an accent apart from its letter."""
+    return normalize("NFC", outcome.question)
+
+
 Naming = Callable[[Outcome], object]
 _NAMES: tuple[Naming, ...] = (
-    lambda outcome: outcome.question,
-    lambda outcome: outcome.question and (outcome.question, outcome.answer),
+    _wording,
+    lambda outcome: outcome.question and (_wording(outcome), outcome.answer),
     lambda outcome: outcome.id,
 )
 
@@ -77,7 +84,7 @@ def _by_unique(name_of: Naming, outcomes: list[Outcome]) -> dict[object, Outcome
 
 def _may_match(old: Outcome, new: Outcome) -> bool:
     """One side may lack the question, or wrap it in instructions. One that adds a step has another answer."""
-    inner, outer = sorted((old.question, new.question), key=len)
+    inner, outer = sorted((_wording(old), _wording(new)), key=len)
     return inner in ("", outer) or (inner in outer and _same_reference(old.answer, new.answer))
 
 
