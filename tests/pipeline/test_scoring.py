@@ -84,8 +84,8 @@ def test_another_order_of_options_is_refused(cli):
     write_jsonl("w.jsonl", rows)
     problems = ts.load_problems("w.jsonl", seed=5)
     write_jsonl("in.jsonl", [{"id": p.id, "prompt": p.question, "response": p.answer} for p in problems])
-    assert summary(cli, "in.jsonl", "--on", "w.jsonl", "--seed", 5)["accuracy"] == 1
-    assert "--seed" in cli("score", "in.jsonl", "--on", "w.jsonl")[2]
+    assert summary(cli, "in.jsonl", "--on", "w.jsonl", "--data-seed", 5)["accuracy"] == 1
+    assert "--data-seed" in cli("score", "in.jsonl", "--on", "w.jsonl")[2]
 
 
 def test_avg_and_pass_at_the_smallest_k(cli):

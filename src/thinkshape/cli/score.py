@@ -28,9 +28,7 @@ def score(
     data_folder: options.DataFolder = None,
     data_seed: Annotated[
         int | None,
-        Option(
-            "--data-seed", "--seed", min=0, max=2**32 - 1, help="The seed that shuffled the choices of --on."
-        ),
+        Option(min=0, max=2**32 - 1, help="The seed that shuffled the choices of --on."),
     ] = None,
     verifier: options.VerifierName = None,
     column: options.Columns = None,

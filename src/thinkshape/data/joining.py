@@ -43,7 +43,7 @@ def joined_outputs(
         elif _options_differ(problem, own.question):
             raise UserError(
                 f"{row.place}: its options are not in the order that {name} gives them, so their letters "
-                "differ. Use the --seed that the outputs were made with."
+                "differ. Use the --data-seed that the outputs were made with."
             )
         else:
             yield replace(problem, meta={**own.meta, **problem.meta}), completion

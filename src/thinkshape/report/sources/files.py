@@ -95,10 +95,10 @@ def _record(output: SavedOutput, reading: Reading, has_tags: bool) -> Record:
         ungraded = graded_record(Problem(problem.question, "", problem.id), completion, None, None)
         return ungraded | {"answer": problem.answer, "correct": saved["correct"], "completion": None}
     record: dict[str, Any] = graded_record(problem, completion, reading.method, reading.verifier)
-    is_ours = "given" in saved and not (reading.method or reading.verifier)
+    is_ours = "given" in saved and not reading.regrades
     if saved["correct"] is not None and (is_ours or record["correct"] is None):
         record["correct"] = saved["correct"]
-    if is_ours and (terms := numbers(saved.get("terms"))):
+    if is_ours and not reading.method and (terms := numbers(saved.get("terms"))):
         record |= {"reward": sum(terms.values()), "terms": terms, "metrics": numbers(saved.get("metrics"))}
     if has_tags and "candidates" not in record.get("metrics", {}):
         record["metrics"] = record.get("metrics", {}) | diversity_metrics(problem, completion.text)
