@@ -1,6 +1,6 @@
 """How often `compare` gives each verdict when the truth is known.
 
-python benchmarks/verdict_simulation.py --trials 2000
+python benchmarks/verdict_simulation.py --trials 1000
 """
 
 import argparse
@@ -33,7 +33,7 @@ def simulate(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=2000)
+    parser.add_argument("--trials", type=int, default=1000)
     trials = parser.parse_args().trials
     cases = [(n, MARGIN, flipping, 0.5) for n in (30, 200, 1300) for flipping in (0.02, 0.05, 0.2)]
     cases += [(1300, 0.0, 0.05, 0.5), (1300, 0.1, 0.15, 0.5), (200, 0.0, 0.0, 1.0)]

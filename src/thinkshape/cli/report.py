@@ -25,8 +25,8 @@ def report(
         str | None, Option(help="Earlier outputs, for a verdict as `compare` gives it.")
     ] = None,
     margin: Annotated[
-        float | None,
-        Option(min=0, max=100, help="With --before: the accepted loss, in points. By default 2."),
+        str | None,
+        Option(metavar="POINTS", help="With --before: the accepted loss, in points. By default 2."),
     ] = None,
     method: options.MethodName = None,
     reward: options.Reward = None,
