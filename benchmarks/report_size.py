@@ -25,9 +25,13 @@ import chromium  # noqa: E402
 
 REPEATS = 5
 PAINTED = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+# The page takes the time itself, since Playwright looks at it only every half second.
+STOPWATCH = f"""window.opened = new Promise(done => new MutationObserver(() => {{
+    if (document.body?.ariaBusy === "false") {PAINTED}.then(() => done(performance.now()));
+}}).observe(document, {{subtree: true, attributeFilter: ["aria-busy"]}}))"""
 MOMENTS = {
     "verdict shown": "performance.getEntriesByName('first-contentful-paint')[0].startTime",
-    "open": "performance.now()",
+    "open": "window.opened",
 }
 ACTIONS = {
     "filter": lambda page: page.click("#filters >> text=Right"),
@@ -56,7 +60,10 @@ def processor_seconds(page) -> float:
 
 def timings(report: Path) -> dict[str, float]:
     """In a new browser, so that nothing is cached. Opening lasts until every chart and a trace are drawn."""
-    with chromium.running() as browser, chromium.opened(browser, report) as (page, faults):
+    with (
+        chromium.running() as browser,
+        chromium.opened(browser, report, first_script=STOPWATCH) as (page, faults),
+    ):
         page.evaluate(PAINTED)
         seconds = {name: page.evaluate(moment) / 1000 for name, moment in MOMENTS.items()}
         seconds["processor time to open"] = processor_seconds(page)

@@ -19,7 +19,7 @@ def running():
 
 
 @contextmanager
-def opened(browser, report, width=1280):
+def opened(browser, report, width=1280, first_script=None):
     """Gives the page once all of it is drawn, and a list that gains its errors and requests."""
     address, faults = report.resolve().as_uri(), []
 
@@ -33,6 +33,8 @@ def opened(browser, report, width=1280):
         page.on("request", on_request)
         page.on("console", lambda said: said.type in ("error", "warning") and faults.append(said.text))
         page.on("pageerror", lambda error: faults.append(error.stack))
+        if first_script:
+            page.add_init_script(first_script)
         page.goto(address)
         page.wait_for_selector("body[aria-busy=false], #failure:visible")
         yield page, faults

@@ -1,8 +1,8 @@
 // Starts the page, once all its scripts are read.
 
 async function start() {
-  const [figures, index] = await Promise.all([unpack("figures"), unpack("index"), loadLibrary("dagre")]);
   const plotly = loadLibrary("plotly");
+  const [figures, index] = await Promise.all([unpack("figures"), unpack("index"), loadLibrary("dagre")]);
   const browser = index.benchmarks.length ? new TraceBrowser(index) : null;
   const redraw = () => plotly.then(() => drawCharts(figures));
   const tabs = findAll("#benchmarks button");
