@@ -181,3 +181,12 @@ def test_real_tagged_traces_earn_credit(name, least_share, least_median):
     median, earning = statistics.median(scores), sum(score > 0 for score in scores)
     print(f"{name}: {earning} of {len(scores)} right traces earn credit; median {median:.2f}")
     assert earning >= least_share * len(scores) and median >= least_median
+
+
+def test_calculator_notes_in_the_worked_solution_change_no_reward():
+    question = "Lea sells 3 kites at $12 each, is tipped $7, and banks $18. How much has she left?"
+    trace = "3 * 12 = $<<3*12=36>>36\n$36 + $7 = $<<36+7=43>>43\n$43 - $18 = $25"
+    noted, bare = ts.Problem(question, "25", trace=trace), ts.Problem(question, "25")
+    completion = METHOD.annotate(noted)
+    assert METHOD.score(noted, completion).terms == METHOD.score(bare, completion).terms
+    assert METHOD.score(noted, completion).terms["diversity"] > 0

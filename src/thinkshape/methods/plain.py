@@ -15,7 +15,7 @@ _WEIGHTS = {
     "guarded": {"task": 1.0, "format": 0.2, "length": -0.05},
     "paper": {"task": 1.0, "format": 0.0, "length": 0.0},
 }
-_CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
+CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
 _ANSWER_LINE = re.compile(r"^(?:####|The answer is) ?\S+\Z", re.MULTILINE)
 
 
@@ -50,7 +50,7 @@ class PlainMethod:
             return thinking.join(parts.thinking, parts.reply)
         if problem.kind == "ifeval" and parts.reply:
             raise Rejected("no thinking", "the trace of an ifeval problem needs thinking, and then a reply")
-        solution = _CALCULATOR_NOTE.sub("", parts.reply)
+        solution = CALCULATOR_NOTE.sub("", parts.reply)
         working = _ANSWER_LINE.sub("", solution).strip()
         if not working:
             raise Rejected("no trace")

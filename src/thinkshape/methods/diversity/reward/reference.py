@@ -10,6 +10,7 @@ from thinkshape.methods.diversity.reward.ledger import Derivation
 from thinkshape.methods.diversity.reward.legs import Leg
 from thinkshape.methods.diversity.reward.progress import Reader
 from thinkshape.methods.diversity.reward.values import Value
+from thinkshape.methods.plain import CALCULATOR_NOTE
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class Reference:
 
 @lru_cache(maxsize=1024)
 def read_reference(problem: Problem) -> Reference:
-    leg = Leg.read(strip_tags(problem.trace or ""), [])
+    leg = Leg.read(CALCULATOR_NOTE.sub("", strip_tags(problem.trace or "")), [])
     facts = frozenset(leg.operands - {abs(found.value) for found in leg.calculations if found.holds})
     reader = Reader(problem, Value.read(problem, problem.answer), facts, None)
     reader.follow(leg, [])
