@@ -37,7 +37,7 @@ function curvesChart({ lines, is_share }) {
     hovertemplate: `${plain(name)}<br>%{y} at step %{x}<extra></extra>`,
   }));
   const steps = Math.max(...lines.map(({ x }) => x.at(-1)));
-  const yaxis = axis("", is_share ? { tickformat: "~%" } : { rangemode: "tozero", exponentformat: "power" });
+  const yaxis = axis("", is_share ? { tickformat: "~%", rangemode: "nonnegative" } : { rangemode: "tozero", exponentformat: "power" });
   return { traces, layout: { xaxis: axis("Step", { showgrid: false, dtick: steps < 8 ? 1 : null }), yaxis } };
 }
 
@@ -61,9 +61,11 @@ function passRatesChart(rates) {
     name,
     x: rates[name].map(([rate]) => rate),
     y: rates[name].map(([, problems]) => problems),
+    // A lone bar would fill the chart.
+    width: rates.kept.length + rates.dropped.length > 1 ? undefined : 0.05,
     marker: { color: colour(shade) },
     hovertemplate: `%{y:,} ${name} at %{x}<extra></extra>`,
   }));
-  const xaxis = axis("Pass rate", { tickformat: "~%", showgrid: false });
+  const xaxis = axis("Pass rate", { tickformat: "~%", showgrid: false, autorangeoptions: { include: [0, 1] } });
   return { traces, layout: { barmode: "stack", showlegend: true, xaxis, yaxis: axis("Problems") } };
 }
