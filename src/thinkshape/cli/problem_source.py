@@ -19,6 +19,7 @@ def source_beside(out: Path | None, on: str, data_folder: Path | None, **options
     """Refuses an `out` that would replace the problems."""
     if data_folder and not named_set(on, data_folder):
         raise UserError(f"--data-folder goes with a benchmark's name, which {on!r} is not.{suggest_set(on)}")
-    for path in (on, *local_copies(on, data_folder)):
+    check_output(out, on)
+    for path in local_copies(on, data_folder):
         check_output(out, path)
     return Source(source=on, folder=str(data_folder) if data_folder else None, **options)

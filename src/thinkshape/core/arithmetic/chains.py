@@ -16,6 +16,7 @@ _HEDGES = frozenset({"about", "approximately", "around", "roughly"})
 _UNKNOWNS = frozenset({"x", "y", "z", "X", "Y", "Z", "pi", "π", "mod", "log", "ln", "sin", "cos", "tan"})
 _FUNCTIONS = frozenset({"abs", "cbrt", "ceil", "ceiling", "exp", "floor", "int", "phi", "round", "trunc"})
 _MEASURE_LETTERS = "mghklL"
+_OPERATORS = ("+", "-", "*", "/", "^")
 _STARTS_VALUE = ("number", "(", "frac", "sqrt")
 
 
@@ -48,7 +49,8 @@ def read_chains(text: str) -> Iterator[list[Side]]:
         elif token.kind in ("word", "stop"):
             if side.tokens or len(chain) > 1:
                 yield chain
-            chain, words = [Side()], 0
+            # In "side1 / 3 = 65" the 1 may be part of the name.
+            chain, words = [Side(doubtful=token.kind == "word" and _is_numbered(token, after))], 0
         elif token.kind in ("=", "≈"):
             chain.append(Side(approximate=token.kind == "≈"))
             words = 0
@@ -70,7 +72,7 @@ def _starts_another(chain: list[Side], token: Token, after: Token) -> bool:
     """True of the 5 in `12*3=36 5*8=40`, but not of the 200 in `40*30=1 200+5`."""
     result = chain[-1].tokens
     is_pair = len(chain) > 1 and bool(result) and result[-1].kind == token.kind == "number"
-    if not is_pair or after.kind not in ("+", "-", "*", "/", "^"):
+    if not is_pair or after.kind not in _OPERATORS:
         return False
     if len(token.text.partition(".")[0]) != 3:
         return True
@@ -106,6 +108,8 @@ def _spoken_operators(tokens: list[Token]) -> Iterator[Token]:
             yield token._replace(kind="*")
         elif _is_unknown(before, token, after) or _is_coefficient(before, token):
             yield token._replace(kind="symbol")
+        elif len(token.text) == 1 and _is_numbered(token, after) and later.kind in _OPERATORS:
+            yield token._replace(kind="symbol")
         else:
             yield token
 
@@ -121,6 +125,11 @@ def _is_unknown(before: Token, word: Token, after: Token) -> bool:
     if word.text.lower() in _FUNCTIONS:
         return after.kind == "(" and word.end == after.start
     return word.text in _UNKNOWNS and not (before.kind == "word" and after.kind in ("word", "stop"))
+
+
+def _is_numbered(name: Token, after: Token) -> bool:
+    """True of `V1` and `side2`."""
+    return after.kind == "number" and name.end == after.start and len(after.text) == 1
 
 
 def _is_coefficient(before: Token, letter: Token) -> bool:

@@ -139,7 +139,7 @@ def _plain(text: str) -> str:
     """The same text for LaTeX and plain notation. Single letters keep their case."""
     text = re.sub(r"[⁰¹²³⁴-⁹]+", lambda power: "^" + unicodedata.normalize("NFKC", power[0]), text)
     text = re.sub(r"\\sqrt\{([^{}]{1,40})\}", r" sqrt \1 ", text)
-    text = re.sub(r"\\[dt]?frac\{([^{}]{1,40})\}\{([^{}]{1,40})\}", r"\1/\2", text)
+    text = re.sub(r"\\[dt]?frac ?(\d|\{[^{}]{1,40}\}) ?(\d|\{[^{}]{1,40}\})", r"\1/\2", text)
     text = re.sub(r"\\(?:text\w{0,2}|left|right|boxed|cdot|times)|[\\${}()*·×]", " ", text)
     text = re.sub(r"\w{2,}|[^\w\s]", lambda word: f" {word[0].lower()} ", text.replace("√", " sqrt "))
     return " ".join(text.replace("π", " pi ").split())
