@@ -5,9 +5,21 @@ import time
 from pathlib import Path
 from typing import Any
 
+from accelerate.utils import broadcast_object_list
 from transformers import TrainerCallback
 
 from thinkshape.progress import progress_bar
+
+
+def as_the_first_process_has_it(value: Any) -> Any:
+    """Clocks and time-outs differ between processes, and all have to decide alike."""
+    return broadcast_object_list([value])[0]
+
+
+def save_weights(trainer: Any, folder: Path) -> Path:
+    """Every process takes part, since the weights may be sharded. The first one writes."""
+    trainer.save_model(str(folder), _internal_call=True)  # Otherwise it may push them to the hub.
+    return folder
 
 
 def _steps(state: Any) -> list[dict[str, Any]]:
@@ -48,7 +60,8 @@ class SaveByTheClock(TrainerCallback):
         self._last_save = time.monotonic()
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        if state.global_step < state.max_steps and time.monotonic() - self._last_save >= self._seconds:
+        is_due = as_the_first_process_has_it(time.monotonic() - self._last_save >= self._seconds)
+        if is_due and state.global_step < state.max_steps:
             control.should_save = True
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:

@@ -52,8 +52,19 @@ class Checkpoint:
         return digest.hexdigest()
 
     @property
+    def text_config(self) -> Any:
+        return self._config.get_text_config()
+
+    @property
     def context_length(self) -> int | None:
-        return getattr(self._config.get_text_config(), "max_position_embeddings", None)
+        return getattr(self.text_config, "max_position_embeddings", None)
+
+    @cached_property
+    def stop_tokens(self) -> list[int]:
+        published = self.read_json("generation_config.json") or self.text_config.to_dict()
+        declared = published.get("eos_token_id")
+        stops = [self.chat.end_of_turn, *(declared if isinstance(declared, list) else [declared])]
+        return [token for token in dict.fromkeys(stops) if token is not None]
 
     def check_fits(self, tokens: int, what: str, cure: str) -> None:
         if self.context_length and tokens > self.context_length:
@@ -69,15 +80,16 @@ class Checkpoint:
             return None
         return json.loads(Path(path).read_text(encoding="utf-8")) if path else None
 
-    def module_paths(self) -> list[str]:
+    def outline(self) -> Any:
+        """The model's modules and shapes, with no weights."""
         with torch.device("meta"):
-            outline = AutoModelForCausalLM.from_config(self._config, trust_remote_code=self.trust_remote_code)
-        return [path for path, _ in outline.named_modules()]
+            return AutoModelForCausalLM.from_config(self._config, trust_remote_code=self.trust_remote_code)
 
-    def load(self, dtype: str | None = None) -> Any:
+    def load(self, dtype: str | None = None, weights: Path | None = None) -> Any:
+        """`weights` is a folder with this model's weights after training."""
         try:
             model = AutoModelForCausalLM.from_pretrained(
-                self.name, dtype=dtype or self.precision, trust_remote_code=self.trust_remote_code
+                weights or self.name, dtype=dtype or self.precision, trust_remote_code=self.trust_remote_code
             )
         except (OSError, ValueError, SafetensorError) as error:
             raise self._unloadable(error) from error
@@ -86,12 +98,10 @@ class Checkpoint:
 
     def _plain_generation(self, published: GenerationConfig) -> GenerationConfig:
         """Keep the stop tokens. A model's own sampling defaults would change what "greedy" means."""
-        declared = published.eos_token_id
-        stops = [self.chat.end_of_turn, *(declared if isinstance(declared, list) else [declared])]
         padding = self.chat.tokenizer.pad_token_id
         return GenerationConfig(
             bos_token_id=published.bos_token_id,
-            eos_token_id=[token for token in dict.fromkeys(stops) if token is not None],
+            eos_token_id=list(self.stop_tokens),
             pad_token_id=self.chat.end_of_turn if padding is None else padding,
         )
 

@@ -11,10 +11,10 @@ from typing import Any
 from datasets import Dataset
 from tokenizers import processors
 from trl.trainer.grpo_config import GRPOConfig
-from trl.trainer.grpo_trainer import GRPOTrainer
 
 from thinkshape.backends.callbacks import StopWithoutSignal
 from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.trainers import GrpoTrainer
 from thinkshape.backends.training import load_trainable, train_and_save
 from thinkshape.backends.trl_config import trl_config
 from thinkshape.backends.validation import Validator
@@ -47,7 +47,6 @@ def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int, prob
         folder,
         seed,
         steps=steps,
-        sequences_per_step=settings.prompts_per_step * settings.group_size,
         fixed=fixed,
         defaults=PAPERS_OBJECTIVE,
     )
@@ -70,10 +69,10 @@ def grpo_trainer(
     # The prompts are rendered already, and TRL's call of the tokenizer would add a second start token.
     tokenizer = copy.deepcopy(start.chat.tokenizer)
     tokenizer.backend_tokenizer.post_processor = processors.Sequence([])
-    return GRPOTrainer(
+    return GrpoTrainer(
+        args=grpo_config(settings, start, folder, seed, len(rows)),  # First: it decides how weights load.
         model=load_trainable(start, settings, seed),
         reward_funcs=reward,
-        args=grpo_config(settings, start, folder, seed, len(rows)),
         train_dataset=Dataset.from_list(rows),
         processing_class=tokenizer,
     )

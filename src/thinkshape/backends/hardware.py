@@ -1,8 +1,13 @@
-"""Which device and number format to use, so that one recipe runs on a CPU and on CUDA."""
+"""Which devices and number format to use, so that one recipe runs on a CPU and on CUDA."""
 
 import gc
+from importlib.util import find_spec
 
+import psutil
 import torch
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Hardware
 
 
 def device() -> str:
@@ -12,8 +17,52 @@ def device() -> str:
 def resolve_precision(precision: str) -> str:
     if precision != "auto":
         return precision
-    native_bfloat16 = device() == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return "bfloat16" if native_bfloat16 else "float32"
+    return "bfloat16" if has_native_bfloat16() else "float32"
+
+
+def has_native_bfloat16() -> bool:
+    """Where it is only emulated, it is slower than float32."""
+    if device() == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch lack it.
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def process_count(hardware: Hardware) -> int:
+    return max(torch.cuda.device_count(), 1) if hardware.processes == "all" else hardware.processes
+
+
+def uses_vllm(hardware: Hardware) -> bool:
+    return (
+        (device() == "cuda" and find_spec("vllm") is not None) if hardware.vllm == "auto" else hardware.vllm
+    )
+
+
+def memory_of_each(processes: int) -> int:
+    """The bytes that one of so many processes can have."""
+    if device() == "cuda":
+        return int(torch.cuda.get_device_properties(0).total_memory)
+    return int(psutil.virtual_memory().total // processes)
+
+
+def check_machine(hardware: Hardware, trains: bool) -> None:
+    if hardware.vllm is True and find_spec("vllm") is None:
+        raise UserError(
+            "vLLM is asked for, but is not installed. Install it, or leave out `hardware.vllm` (--vllm)."
+        )
+    processes, gpus = process_count(hardware), torch.cuda.device_count()
+    if 0 < gpus < processes:
+        raise UserError(
+            f"`hardware.processes` is {processes}, but {gpus} GPU(s) are in sight. Set it to `all`."
+        )
+    if not trains or processes == 1 or hardware.strategy == "ddp":
+        return
+    if not gpus:
+        raise UserError(f"`hardware.strategy: {hardware.strategy}` needs GPUs. On a CPU, use `ddp`.")
+    if hardware.strategy == "zero3" and find_spec("deepspeed") is None:
+        raise UserError(
+            "`hardware.strategy: zero3` needs DeepSpeed. Run `pip install deepspeed`, or use `fsdp`."
+        )
 
 
 def free_memory() -> None:

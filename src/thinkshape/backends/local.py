@@ -1,18 +1,12 @@
-"""Generation with local weights.
-
-This is a loop of our own rather than `generate`, because each request has its own cap and seed, and because
-a finished sequence should leave the batch instead of costing time until the longest one ends.
-"""
+"""Generation with local weights."""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-import torch
-from torch.nn.utils.rnn import pad_sequence
-
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import device
+from thinkshape.backends.writing import Job, write
 from thinkshape.core.thinking import thinking_end
 from thinkshape.core.types import Completion, Request
 
@@ -49,7 +43,11 @@ class LocalModel:
         for request in requests:
             self.check_fits(request)
         prompts = [self._prompt_ids(request) for request in requests]
-        written = self._write(requests, prompts) if requests else []
+        jobs = [
+            Job(prompt, request.max_tokens, request.temperature, request.seed)
+            for prompt, request in zip(prompts, requests, strict=True)
+        ]
+        written = self._write(jobs) if jobs else []
         return [self._completion(*parts) for parts in zip(requests, prompts, written, strict=True)]
 
     def unload(self) -> None:
@@ -59,53 +57,14 @@ class LocalModel:
     def _model(self) -> Any:
         return self.checkpoint.load().to(device()).eval() if self._weights is None else self._weights
 
-    @cached_property
-    def _stops(self) -> set[int]:
-        return set(self._model.generation_config.eos_token_id)
-
     def _prompt_ids(self, request: Request) -> list[int]:
         return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)
 
-    @torch.inference_mode()
-    def _write(self, requests: Sequence[Request], prompts: list[list[int]]) -> list[list[int]]:
-        tokens = _pad_left(prompts)
-        mask = _pad_left([[1] * len(prompt) for prompt in prompts])
-        generators = [torch.Generator(device()).manual_seed(request.seed) for request in requests]
-        written: list[list[int]] = [[] for _ in requests]
-        active = list(range(len(requests)))
-        cache: Any = None
-        while True:
-            output = self._model(
-                input_ids=tokens,
-                attention_mask=mask,
-                position_ids=(mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
-                cache=cache,
-                use_cache=True,
-                logits_to_keep=1,
-            )
-            cache, logits = output.cache, output.logits[:, -1].float()
-            chosen = logits.argmax(-1)
-            for row, index in enumerate(active):
-                if temperature := requests[index].temperature:
-                    chances = (logits[row] / temperature).softmax(-1)
-                    chosen[row] = torch.multinomial(chances, 1, generator=generators[index])[0]
-            going_on = []
-            for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
-                written[index].append(token)
-                left = requests[index].max_tokens - len(written[index])
-                self.on_progress((1 + left if token in self._stops else 1) / requests[index].max_tokens)
-                if left > 0 and token not in self._stops:
-                    going_on.append(row)
-            if not going_on:
-                return written
-            if len(going_on) < len(active):
-                cache.reorder_cache(torch.tensor(going_on, device=device()))
-                active = [active[row] for row in going_on]
-            tokens = chosen[going_on, None]
-            mask = torch.cat([mask[going_on], torch.ones_like(tokens)], dim=1)
+    def _write(self, jobs: Sequence[Job]) -> list[list[int]]:
+        return write(self._model, jobs, self.checkpoint.stop_tokens, self.on_progress)
 
     def _completion(self, request: Request, prompt: list[int], written: list[int]) -> Completion:
-        stopped = written[-1] in self._stops
+        stopped = written[-1] in self.checkpoint.stop_tokens
         ids = written[:-1] if stopped else written
         text = self._chat.decode(ids)
         thinking_open = self._chat.thinking_open(request.prefix, request.thinking)
@@ -118,8 +77,3 @@ class LocalModel:
             finish_reason="stop" if stopped else "length",
             thinking_open=thinking_open,
         )
-
-
-def _pad_left(rows: list[list[int]]) -> torch.Tensor:
-    padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left")
-    return padded.to(device())

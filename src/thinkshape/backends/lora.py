@@ -26,7 +26,7 @@ def check_modules(lora: Lora | None, start: Checkpoint, stage: str) -> None:
     """PEFT passes over a name that matches nothing, as long as another one matches."""
     if lora is None or not lora.modules:
         return
-    paths = start.module_paths()
+    paths = [path for path, _ in start.outline().named_modules()]
     for name in lora.modules:
         if not any(f".{path}".endswith(f".{name}") for path in paths):
             hint = did_you_mean(name, {path.rpartition(".")[2] for path in paths})

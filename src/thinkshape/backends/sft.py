@@ -4,42 +4,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from datasets import Dataset
 from trl.trainer.sft_config import SFTConfig
-from trl.trainer.sft_trainer import SFTTrainer
 
 from thinkshape.backends.chat import Chat
 from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.trainers import NO_LOSS, SftTrainer
 from thinkshape.backends.training import load_trainable, train_and_save
 from thinkshape.backends.trl_config import trl_config
 from thinkshape.backends.validation import Validator
 from thinkshape.core.settings import Sft
 from thinkshape.core.types import Message
 
-NO_LOSS = -100
-
 Example = dict[str, list[int]]
-
-
-class _SftTrainer(SFTTrainer):
-    """On a CPU, TRL's own loss scores the prompt's positions too, and all of them twice."""
-
-    def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        args: Any = self.args
-        is_plain = args.loss_type == "nll" and not (args.label_smoothing_factor or self.aux_loss_enabled)
-        if not (args.use_cpu and is_plain and num_items_in_batch):
-            stock: Any = super()
-            return stock.compute_loss(model, inputs, return_outputs, num_items_in_batch)
-        targets = inputs.pop("labels")[:, 1:]
-        positions = (targets != NO_LOSS).any(dim=0).nonzero()[:, 0]
-        logits = model(**inputs, logits_to_keep=positions, use_cache=False).logits
-        losses = torch.nn.functional.cross_entropy(
-            logits.flatten(0, 1).float(), targets[:, positions].flatten(), reduction="sum"
-        )
-        return losses / num_items_in_batch
 
 
 def encode_example(chat: Chat, messages: Sequence[Message]) -> Example:
@@ -62,7 +39,6 @@ def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int, exampl
         folder,
         seed,
         steps=settings.epochs * examples / settings.batch_size,
-        sequences_per_step=settings.batch_size,
         fixed=fixed,
         defaults={},
     )
@@ -76,9 +52,9 @@ def train_sft(
     seed: int,
     validator: Validator | None,
 ) -> dict[str, Any]:
-    trainer = _SftTrainer(
+    trainer = SftTrainer(
+        args=sft_config(settings, start, folder, seed, len(examples)),  # First: it decides how weights load.
         model=load_trainable(start, settings, seed),
-        args=sft_config(settings, start, folder, seed, len(examples)),
         train_dataset=Dataset.from_list(examples),
         processing_class=start.chat.tokenizer,
     )

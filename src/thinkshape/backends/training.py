@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,9 @@ import torch
 from peft import PeftModel, get_peft_model
 from transformers import PrinterCallback, set_seed
 
-from thinkshape.backends.callbacks import SaveByTheClock, StepLog
+from thinkshape.backends.callbacks import SaveByTheClock, StepLog, save_weights
 from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import free_memory
 from thinkshape.backends.lora import lora_config
 from thinkshape.backends.trackers import tracking
 from thinkshape.backends.validation import KeepBest, Validator
@@ -29,30 +31,42 @@ def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
 def train_and_save(
     trainer: Any, label: str, settings: Training, start: Checkpoint, folder: Path, validator: Validator | None
 ) -> dict[str, Any]:
-    """Train from the last whole checkpoint, and leave `model/` and `metrics.jsonl` in the folder."""
-    checkpoints = Path(trainer.args.output_dir)
+    """Train from the last whole checkpoint. The summary's `weights` are for `finish_model`."""
+    checkpoints, is_first = Path(trainer.args.output_dir), trainer.is_world_process_zero()
     trainer.remove_callback(PrinterCallback)
-    trainer.add_callback(StepLog(label, folder / "metrics.jsonl"))
+    if is_first:
+        trainer.add_callback(StepLog(label, folder / "metrics.jsonl"))
     trainer.add_callback(SaveByTheClock(settings.save_minutes))
-    keeper = validator and KeepBest(validator, start, folder / "validation.jsonl", checkpoints / "best.pt")
+    keeper = validator and KeepBest(validator, start, trainer, folder / "validation.jsonl")
     if keeper:
         trainer.add_callback(keeper)
-    with tracking(trainer, folder):
-        trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints))
-    model = trainer.accelerator.unwrap_model(trainer.model, keep_fp32_wrapper=False)
-    if isinstance(model, PeftModel):
-        model = model.merge_and_unload()
+    with tracking(trainer, folder) if is_first else nullcontext():
+        trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints, trainer.args.world_size))
+    weights = (keeper and keeper.best) or save_weights(trainer, checkpoints / "last")
+    summary = {"steps": int(trainer.state.global_step), "weights": str(weights)}
+    return summary | (keeper.summary if keeper else {})
+
+
+def finish_model(start: Checkpoint, weights: Path, folder: Path) -> None:
+    """Leaves `model/` in the folder, whole and with LoRA merged, however the weights were trained."""
+    free_memory()
+    if (weights / "adapter_config.json").exists():
+        model = PeftModel.from_pretrained(start.load(), weights, torch_device="cpu").merge_and_unload()
+    else:
+        model = start.load(weights=weights)
     model.config.use_cache = True
     model.to(getattr(torch, start.precision)).save_pretrained(folder / "model")
     start.chat.tokenizer.save_pretrained(folder / "model")
-    shutil.rmtree(checkpoints, ignore_errors=True)
-    return {"steps": int(trainer.state.global_step)} | (keeper.summary if keeper else {})
+    for checkpoints in folder.glob("checkpoints*"):
+        shutil.rmtree(checkpoints, ignore_errors=True)
 
 
-def _last_whole_checkpoint(checkpoints: Path) -> str | None:
+def _last_whole_checkpoint(checkpoints: Path, processes: int) -> str | None:
     steps = {}
     for state in checkpoints.glob("checkpoint-*/trainer_state.json"):
-        # The state is written last, so one that parses marks a whole checkpoint.
+        # Each process ends with its random state, and the first then writes this file.
+        if len(list(state.parent.glob("rng_state*.pth"))) not in (0, processes):
+            continue
         try:
             steps[json.loads(state.read_text(encoding="utf-8"))["global_step"]] = str(state.parent)
         except ValueError:

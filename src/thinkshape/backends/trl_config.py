@@ -1,6 +1,7 @@
 """From a recipe's settings to TRL's, checked before any training starts."""
 
 import dataclasses
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -26,15 +27,16 @@ def trl_config(
     seed: int,
     *,
     steps: float,
-    sequences_per_step: int,
     fixed: dict[str, Any],
     defaults: dict[str, Any],
 ) -> Any:
     """`fixed` follows from the recipe's named settings; `defaults` give way to its `engine` key."""
+    processes = int(os.environ.get("WORLD_SIZE", 1))
+    sequences_per_step = settings.sequences_per_step // processes
     # The largest micro-batch that divides the step, so that the step's size is exactly as asked.
     micro_batch = max(n for n in range(1, settings.micro_batch_size + 1) if sequences_per_step % n == 0)
     fixed = fixed | {
-        "output_dir": str(folder / "checkpoints"),
+        "output_dir": str(folder / _checkpoints_name(processes)),
         "seed": seed,
         "learning_rate": settings.learning_rate,
         # A warm-up starts at a rate of 0, which would waste one of very few steps.
@@ -52,6 +54,7 @@ def trl_config(
         "dataloader_pin_memory": device() == "cuda",
         "save_strategy": "no",
         "save_total_limit": 1,
+        "ddp_find_unused_parameters": False,
         "disable_tqdm": True,
         "report_to": "none",
     }
@@ -70,6 +73,14 @@ def trl_config(
     # With several GPUs in sight, transformers would pick DataParallel, which TRL refuses.
     config._n_gpu = min(config.n_gpu, 1)
     return config
+
+
+def _checkpoints_name(processes: int) -> str:
+    """A checkpoint resumes only under the launch that wrote it."""
+    if processes == 1:
+        return "checkpoints"
+    sharders = (name for name in ("FSDP", "DEEPSPEED") if os.environ.get(f"ACCELERATE_USE_{name}") == "true")
+    return f"checkpoints-{next(sharders, 'DDP').lower()}-{processes}"
 
 
 def _check_engine_keys(config_class: Any, stage: str, engine: dict[str, Any], taken: set[str]) -> None:

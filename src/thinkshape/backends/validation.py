@@ -2,14 +2,16 @@
 
 import json
 import math
+import shutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import TrainerCallback
+from trl.models.utils import unwrap_model_for_generation
 
+from thinkshape.backends.callbacks import as_the_first_process_has_it, save_weights
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.local import LocalModel
 from thinkshape.backends.whole_file import whole_file
@@ -29,47 +31,61 @@ class Validator:
 class KeepBest(TrainerCallback):
     """Of equally accurate steps the later one is kept, since it has learnt more of the format.
 
-    `best` holds the trainable weights alone, which for LoRA is little. Like the log, it survives a resume.
+    Its weights lie among the checkpoints and, like the log, survive a resume. Every process validates all
+    the problems, because sharded weights need them all for each pass.
     """
 
-    def __init__(self, validator: Validator, start: Checkpoint, log: Path, best: Path) -> None:
-        self._validator, self._start, self._log, self._best = validator, start, log, best
+    def __init__(self, validator: Validator, start: Checkpoint, trainer: Any, log: Path) -> None:
+        self._validator, self._start, self._trainer, self._log = validator, start, trainer, log
+        self._checkpoints = Path(trainer.args.output_dir)
         self._accuracies: dict[int, float] = {}
         self.summary: dict[str, Any] = {}
 
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        # Without the weights that go with it, the log is of a training that has to be done again.
-        resumes = self._log.exists() and (self._best.exists() or self._validator.settings.keep == "last")
-        lines = self._log.read_text(encoding="utf-8").splitlines() if resumes else []
-        self._accuracies = {entry["step"]: entry["accuracy"] for entry in map(json.loads, lines)}
+    @property
+    def best(self) -> Path | None:
+        """None where the last weights are wanted."""
+        if self._validator.settings.keep == "last" or not self._accuracies:
+            return None
+        return self._checkpoints / f"best-{self._best_step()}"
 
-    def on_step_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        lines = self._log.read_text(encoding="utf-8").splitlines() if self._log.exists() else []
+        self._accuracies = {entry["step"]: entry["accuracy"] for entry in map(json.loads, lines)}
+        # Without the weights that go with it, the log is of a training that has to be done again.
+        if self.best and not self.best.exists():
+            self._accuracies = {}
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         every = self._validator.settings.every or math.ceil(state.max_steps / TIMES_BY_DEFAULT)
         if state.global_step % every == 0:
-            self._validate(state.global_step, given["model"])
+            self._validate(state.global_step)
 
-    def on_train_end(self, args: Any, state: Any, control: Any, **given: Any) -> None:
-        kept = state.global_step
-        self._validate(kept, given["model"])
-        if self._validator.settings.keep == "best":
-            best = torch.load(self._best, map_location="cpu", weights_only=True)
-            given["model"].load_state_dict(best["weights"], strict=False)
-            kept = best["step"]
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._validate(state.global_step)
+        kept = self._best_step() if self.best else state.global_step
         self.summary = {"kept_step": kept, "validation_accuracy": self._accuracies[kept]}
 
-    def _validate(self, step: int, model: Any) -> None:
+    def _best_step(self) -> int:
+        return max(self._accuracies, key=lambda step: (self._accuracies[step], step))
+
+    def _validate(self, step: int) -> None:
         if step in self._accuracies:
             return
-        accuracy = self._validator.accuracy(LocalModel(self._start, weights=model.eval()))
-        model.train()
+        trainer, best_before = self._trainer, self.best
+        checkpointing = trainer.args.gradient_checkpointing_kwargs
+        with unwrap_model_for_generation(
+            trainer.model_wrapped, trainer.accelerator, gradient_checkpointing_kwargs=checkpointing
+        ) as model:
+            accuracy = self._validator.accuracy(LocalModel(self._start, weights=model.eval()))
+            model.train()
+        self._accuracies[step] = as_the_first_process_has_it(accuracy)
         note(f"step {step:,}: {accuracy:.1%} of the validation problems right")
-        if self._validator.settings.keep == "best" and accuracy >= max(self._accuracies.values(), default=0):
-            weights = {
-                name: value.detach() for name, value in model.named_parameters() if value.requires_grad
-            }
-            with whole_file(self._best) as draft:
-                torch.save({"step": step, "weights": weights}, draft)
-        self._accuracies[step] = accuracy
+        if self.best and self.best != best_before:
+            save_weights(trainer, self.best)
+        if not trainer.is_world_process_zero():
+            return
         entries = ({"step": step, "accuracy": accuracy} for step, accuracy in self._accuracies.items())
         with whole_file(self._log) as draft:
             draft.write_text("".join(json.dumps(entry) + "\n" for entry in entries), encoding="utf-8")
+        if best_before and best_before != self.best:
+            shutil.rmtree(best_before)

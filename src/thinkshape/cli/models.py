@@ -11,7 +11,7 @@ from thinkshape.cli import display, options
 from thinkshape.cli.problem_source import DataSeed, source_beside
 from thinkshape.cli.trace_display import show_completion
 from thinkshape.core import thinking
-from thinkshape.core.settings import Generation
+from thinkshape.core.settings import Generation, Hardware
 from thinkshape.core.types import Problem
 from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.registry import make_decoding
@@ -47,6 +47,9 @@ def evaluate(
     seed: options.Seed = 0,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
+    vllm: Annotated[
+        bool | None, Option(help="Run local weights on vLLM. By default, if it and a GPU are there.")
+    ] = None,
     concurrency: options.Concurrency = None,
     server: options.ServerSettings = None,
     token_budget: options.TokenBudget = None,
@@ -74,7 +77,8 @@ def evaluate(
         seed,
         *options.method_and_verifier(method, reward, verifier),
     )
-    result = evaluate_model(choice, source, out, Budget(token_budget), dry_run)
+    hardware = Hardware(processes="all", vllm="auto" if vllm is None else vllm)
+    result = evaluate_model(choice, source, out, Budget(token_budget), dry_run, hardware)
     if dry_run:
         display.show_estimate(result, as_json)
     elif as_json:

@@ -11,6 +11,7 @@ from thinkshape.cli import display, options
 from thinkshape.cli.compare import show_verdict
 from thinkshape.cli.trace_display import show_completion
 from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.pipeline.misfits import gigabytes
 from thinkshape.pipeline.run import RunResult
 from thinkshape.pipeline.run import run as run_recipe
 from thinkshape.runs.loading import builtin_recipes
@@ -29,7 +30,7 @@ def run(
         str | None, Option(help="Stop after annotate, sft, filter, grpo, evaluate or attention.")
     ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Check the recipe, and list its stages and their calls.")
+        bool, Option("--dry-run", help="Check the recipe, and list its stages, tokens and memory.")
     ] = False,
     as_json: options.Json = False,
 ) -> None:
@@ -86,6 +87,10 @@ def init(
 
 def _show_plan(result: RunResult) -> None:
     costs = {label: display.estimate_cells(cost) for label, cost in result.estimates.items()}
+    for label, need in result.needs.items():
+        cells = costs.setdefault(label, {})
+        cells |= {"trained\ntokens": f"~{need['trained_tokens']:,}"} if "trained_tokens" in need else {}
+        cells |= {"memory": f"~{gigabytes(need['memory'])}"} if "memory" in need else {}
     rows = [{key: cell for key, cell in stage.items() if cell} for stage in result.stages]
     display.show_table([row | costs.get(row["stage"], {}) for row in rows], text_columns=len(rows[0]))
     for name, reason in result.unchecked.items():

@@ -32,6 +32,10 @@ class Training(Settings):
     save_minutes: NonNegative = 5
     engine: dict[str, Any] = {}
 
+    @property
+    def sequences_per_step(self) -> int:
+        raise NotImplementedError
+
     def effective(self) -> dict[str, Any]:
         """The settings that change the trained weights by more than rounding."""
         engine = {k: v for k, v in self.engine.items() if not k.startswith(_ENGINE_KEYS_WITHOUT_EFFECT)}
@@ -46,6 +50,10 @@ class Sft(Training):
     max_tokens: Count = 8192
     overlong: Literal["stop", "drop"] = "stop"
     evaluation_prompt_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+
+    @property
+    def sequences_per_step(self) -> int:
+        return self.batch_size
 
     def effective(self) -> dict[str, Any]:
         settings = super().effective()
@@ -64,6 +72,10 @@ class Grpo(Training):
     max_tokens: Count = 1024
     patience: Count = 10
 
+    @property
+    def sequences_per_step(self) -> int:
+        return self.prompts_per_step * self.group_size
+
     def steps_for(self, problems: int) -> int:
         """With both `steps` and `epochs`, whichever ends first."""
         if self.epochs is None:
@@ -77,6 +89,14 @@ class Grpo(Training):
             del settings["epochs"]
             settings["steps"] = self.steps_for(0)
         return settings
+
+
+class Hardware(Settings):
+    """How one machine is used. None of it is part of a stage's name."""
+
+    processes: Annotated[int, Field(gt=0, le=64, strict=True)] | Literal["all"] = 1
+    strategy: Literal["ddp", "fsdp", "zero3"] = "ddp"
+    vllm: bool | Literal["auto"] = "auto"
 
 
 class Server(Settings):

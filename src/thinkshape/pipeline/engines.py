@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from thinkshape.backends.engine import Engine, LocalEngine, ServedEngine
 from thinkshape.backends.served import Address, ServedModel, is_served
 from thinkshape.core.errors import Unavailable, UserError
-from thinkshape.core.settings import Server
+from thinkshape.core.settings import Hardware, Server
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
@@ -70,7 +70,12 @@ class Engines:
         return Checkpoint(path if path.is_dir() else name, self.precision, self.trust_remote_code)
 
 
-def local_engine(checkpoint: "Checkpoint", batch_size: int) -> LocalEngine:
+def local_engine(checkpoint: "Checkpoint", batch_size: int, hardware: Hardware | None = None) -> LocalEngine:
+    """Only with `hardware` may it be vLLM, which takes the whole GPU: a teacher has to share it."""
+    from thinkshape.backends.hardware import process_count, uses_vllm
     from thinkshape.backends.local import LocalModel
+    from thinkshape.backends.vllm_model import REQUESTS_AT_ONCE, VllmModel
 
+    if hardware and uses_vllm(hardware):
+        return LocalEngine(VllmModel(checkpoint, process_count(hardware)), max(batch_size, REQUESTS_AT_ONCE))
     return LocalEngine(LocalModel(checkpoint), batch_size)

@@ -10,6 +10,7 @@ from typing import Any
 from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.pipeline.annotate import describe_yield
 from thinkshape.pipeline.filter import describe_band
+from thinkshape.pipeline.misfits import warn_of_misfits
 from thinkshape.pipeline.plan import Plan
 from thinkshape.pipeline.plan.shared import Shared
 from thinkshape.pipeline.plan.stand_ins import WithStandIns
@@ -29,7 +30,8 @@ class RunResult:
     that are used and removed. After a dry run, `estimates` has the calls and tokens of pending stages; after
     any other, `usage` has those that were paid for. `verdicts` are those of `results.json`. `unchecked` has,
     by name, why a dry run could not look at a model or a data set. `report` is the HTML report, if one was
-    written."""
+    written. After a dry run, `needs` has pending stages' `trained_tokens`, and their `memory` beside
+    `memory_here`, in bytes for each process."""
 
     folder: Path
     model: Path | None
@@ -41,6 +43,7 @@ class RunResult:
     verdicts: list[dict[str, Any]] = field(default_factory=list)
     unchecked: dict[str, str] = field(default_factory=dict)
     report: Path | None = None
+    needs: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
 def run(
@@ -69,18 +72,19 @@ def run(
         for stage in plan.stages
     ]
     data = plan.main.setup.problems.summary()
+    pending = [stage for stage in plan.stages if stage.kind in wanted and store.summary(stage) is None]
     if isinstance(plan.shared, WithStandIns):
         unchecked = plan.shared.absent_models | plan.shared.absent_data
         if unchecked:  # Stand-ins give wrong names, and stand-in data wrong counts.
             stages = [stage | {"folder": ""} for stage in stages]
         if plan.shared.absent_data:
             return RunResult(store.root, None, [], stages, unchecked=unchecked)
-        estimates = {
-            stage.label: asdict(stage.estimate())
-            for stage in plan.stages
-            if stage.estimate and stage.kind in wanted and store.summary(stage) is None
-        }
-        return RunResult(store.root, None, [], stages, data, estimates, unchecked=unchecked)
+        estimates = {stage.label: asdict(stage.estimate()) for stage in pending if stage.estimate}
+        needs = {stage.label: found for stage in pending if (found := stage.needs())}
+        warn_of_misfits(pending, needs)
+        return RunResult(store.root, None, [], stages, data, estimates, unchecked=unchecked, needs=needs)
+    for stage in pending:
+        stage.check_machine()
     with store.locked():
         publish_recipe(checked, plan, store)
         is_finished = False

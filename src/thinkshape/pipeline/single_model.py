@@ -11,11 +11,11 @@ from thinkshape.backends.engine import Engine, LocalEngine
 from thinkshape.backends.saved_calls import SavedCalls
 from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.prompts import Prompt
-from thinkshape.core.settings import Generation
+from thinkshape.core.settings import Generation, Hardware
 from thinkshape.core.types import Completion, Method, Problem, Verifier
 from thinkshape.decoding.base import Decoding
 from thinkshape.methods.registry import BUILT_IN, make_method, prompt_for
-from thinkshape.pipeline.engines import Engines
+from thinkshape.pipeline.engines import Engines, local_engine
 from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
 from thinkshape.pipeline.journal import adopt_journal
 from thinkshape.pipeline.model_card import read_card, trained_prompt
@@ -40,10 +40,20 @@ class ModelChoice:
 
 
 def evaluate_model(
-    choice: ModelChoice, source: Source, out: Path | None, budget: Budget, dry_run: bool
+    choice: ModelChoice,
+    source: Source,
+    out: Path | None,
+    budget: Budget,
+    dry_run: bool,
+    hardware: Hardware | None = None,
 ) -> dict[str, Any]:
     problems, benchmark = load_source(source, "test", choice.verifier), benchmark_name(source)
     engine, prompt, card = _open(choice, problems)
+    if hardware and isinstance(engine, LocalEngine):
+        from thinkshape.backends.hardware import check_machine
+
+        check_machine(hardware, trains=False)
+        engine = local_engine(engine.model.checkpoint, engine.width, hardware)
     method = choice.method
     # A name in a model's folder never loads code: a user's own classes come from the command line alone.
     if method is None and card.get("method") in BUILT_IN:

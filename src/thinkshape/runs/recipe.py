@@ -9,6 +9,7 @@ from thinkshape.core.settings import (
     Count,
     Generation,
     Grpo,
+    Hardware,
     NonNegative,
     Positive,
     Server,
@@ -138,6 +139,7 @@ class Recipe(Settings):
     seed: Seed = 0
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     trust_remote_code: bool = False
+    hardware: Hardware | None = None
     data: Data
     server: Server | None = None
     token_budget: Count | None = None

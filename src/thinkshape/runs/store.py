@@ -19,6 +19,7 @@ from thinkshape.core.fingerprint import fingerprint
 
 FORMAT = 1
 Summary = dict[str, Any]
+Needs = dict[str, int]
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -34,7 +35,8 @@ def write_text(path: Path, text: str) -> None:
 class Stage:
     """`inputs` hold contents and settings, never paths, so that a moved run still resumes.
 
-    `estimate` says what the stage's calls to models will take, if it makes any.
+    `estimate` says what the stage's calls to models will take, if it makes any, and `needs` its memory
+    and the tokens that it trains on. `check_machine` refuses a machine that lacks what the stage asks for.
     """
 
     kind: str
@@ -42,6 +44,8 @@ class Stage:
     inputs: Mapping[str, Any]
     work: Callable[[Path], Summary]
     estimate: Callable[[], Estimate] | None = None
+    needs: Callable[[], Needs] = dict
+    check_machine: Callable[[], None] = lambda: None
 
     @cached_property
     def name(self) -> str:

@@ -106,9 +106,11 @@ def _spoken_operators(tokens: list[Token]) -> Iterator[Token]:
             yield token._replace(kind=_SPOKEN[token.text])
         elif token.text == "of" and after.kind in _STARTS_VALUE and _is_share(earlier, before):
             yield token._replace(kind="*")
-        elif _is_unknown(before, token, after) or _is_coefficient(before, token):
-            yield token._replace(kind="symbol")
-        elif len(token.text) == 1 and _is_numbered(token, after) and later.kind in _OPERATORS:
+        elif (
+            _is_unknown(before, token, after)
+            or _is_coefficient(before, token)
+            or (len(token.text) == 1 and _is_numbered(token, after) and later.kind in _OPERATORS)
+        ):
             yield token._replace(kind="symbol")
         else:
             yield token

@@ -14,6 +14,7 @@ from thinkshape.methods.registry import BUILT_IN
 from thinkshape.pipeline.annotate import describe_yield, rejected_path
 from thinkshape.pipeline.filter import Sampling, column_rates, keep_band
 from thinkshape.pipeline.grpo import FILTER_CURE, check_enough
+from thinkshape.pipeline.plan.needs import generation_needs
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.pipeline.teachers import Teachers
 from thinkshape.runs.recipe import RULES, Filter
@@ -91,4 +92,7 @@ def filter_stage(setup: Setup, settings: Filter, grpo: Grpo) -> Stage:
     inputs |= setup.training_prompt.identity(problems) | setup.model_inputs(policy)
     inputs |= grpo.model_dump(include={"max_tokens", "temperature"})
     inputs |= {"samples": settings.samples, "seed": setup.recipe.seed, "verifier": setup.verifier_inputs}
-    return Stage("filter", "filter", inputs, work, estimate)
+    needs = partial(
+        generation_needs, setup, problems, setup.training_prompt, grpo.max_tokens, settings.batch_size
+    )
+    return Stage("filter", "filter", inputs, work, estimate, needs, setup.check_machine)

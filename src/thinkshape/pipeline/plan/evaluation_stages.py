@@ -11,10 +11,11 @@ from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.registry import make_decoding
 from thinkshape.pipeline.evaluate import Evaluation, check_prompts_fit
 from thinkshape.pipeline.journal import adopt_journal
+from thinkshape.pipeline.plan.needs import generation_needs
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.runs.recipe import BASE, Evaluate
 from thinkshape.runs.results import OUTPUTS
-from thinkshape.runs.store import Stage, Summary
+from thinkshape.runs.store import Needs, Stage, Summary
 
 
 class Row(NamedTuple):
@@ -86,8 +87,13 @@ def _stage(setup: Setup, row: Row, evaluation: Evaluation, siblings: list[Stage]
         are_to_come = siblings and all(setup.store.summary(stage) is None for stage in siblings)
         return cost.without_first_calls() if are_to_come else cost
 
+    def needs() -> Needs:
+        problems, settings = evaluation.problems, evaluation.settings
+        sequences = min(batch_size, len(problems) * settings.samples)
+        return generation_needs(setup, problems, evaluation.prompt, settings.max_tokens, sequences)
+
     inputs = evaluation.generation_inputs() | setup.model_inputs(row.model)
     inputs |= {"verifier": setup.verifier_inputs}
     method = setup.method_inputs if evaluation.method else None
-    stage = Stage("evaluate", label, inputs | {"method": method}, work, estimate)
+    stage = Stage("evaluate", label, inputs | {"method": method}, work, estimate, needs, setup.check_machine)
     return setup.shared.evaluations.setdefault(fingerprint([row, inputs]), stage)

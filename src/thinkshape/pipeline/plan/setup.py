@@ -9,6 +9,7 @@ from thinkshape.backends.saved_calls import SavedCalls
 from thinkshape.backends.served import is_served
 from thinkshape.core.errors import UserError
 from thinkshape.core.prompts import Prompt
+from thinkshape.core.settings import Hardware
 from thinkshape.core.types import Completion, Score
 from thinkshape.methods.plugins import code_fingerprint
 from thinkshape.methods.registry import BUILT_IN, make_method, make_verifier, prompt_for
@@ -27,6 +28,7 @@ class Setup:
 
     def __init__(self, recipe: Recipe, shared: Shared) -> None:
         self.recipe, self.shared = recipe, shared
+        self.hardware = recipe.hardware or Hardware()
         self.store = store = shared.store
         verifier = recipe.verifier
         self.verifier = make_verifier(verifier.name, verifier.options) if verifier else None
@@ -87,8 +89,14 @@ class Setup:
     def caller(self, model: str, kind: str, batch_size: int) -> Caller:
         engine: Engine = self.base
         if isinstance(engine, LocalEngine):
-            engine = local_engine(self.checkpoint(model), batch_size)
+            engine = local_engine(self.checkpoint(model), batch_size, self.hardware)
         return Caller(engine, SavedCalls(self.store.calls(kind)), self.budget)
+
+    def check_machine(self, trains: bool = False) -> None:
+        if isinstance(self.base, LocalEngine):
+            from thinkshape.backends.hardware import check_machine
+
+            check_machine(self.hardware, trains)
 
     def _check_score(self) -> None:
         problem = next(

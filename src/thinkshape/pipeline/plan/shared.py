@@ -1,5 +1,6 @@
 """What the variants of a run have in common, opened once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,16 +14,20 @@ from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.selection import Selection, needed_parts, select
 from thinkshape.pipeline.sources import load_source
 from thinkshape.runs.recipe import Recipe, Source
-from thinkshape.runs.store import Stage, Store
+from thinkshape.runs.store import Stage, Store, Summary
 
 
 @dataclass
 class Shared:
-    """`evaluations` are found by their inputs without the reward, which changes no generation or verdict."""
+    """`evaluations` are found by their inputs without the reward, which changes no generation or verdict.
+
+    `trainings` has, by a stage's name, the part of its work that each of its processes does.
+    """
 
     recipe: Recipe
     store: Store
     evaluations: dict[str, Stage] = field(default_factory=dict)
+    trainings: dict[str, Callable[[], Summary]] = field(default_factory=dict)
     _opened: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

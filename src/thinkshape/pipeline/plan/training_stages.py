@@ -1,20 +1,23 @@
 """The stages that train."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from thinkshape.backends.engine import LocalEngine
-from thinkshape.core.settings import Generation, Grpo, Sft, Validation
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Generation, Grpo, Sft, Training, Validation
 from thinkshape.pipeline.evaluate import check_prompts_fit
 from thinkshape.pipeline.filter import kept_problems
 from thinkshape.pipeline.grpo import FILTER_CURE, check_enough, run_grpo
 from thinkshape.pipeline.model_card import write_card
 from thinkshape.pipeline.plan.data_stages import ROWS
+from thinkshape.pipeline.plan.needs import grpo_needs, sft_needs
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.pipeline.sft import conversations, run_sft
 from thinkshape.pipeline.validate import validator_for
-from thinkshape.runs.store import Stage, Summary
+from thinkshape.runs.store import Needs, Stage, Summary
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
@@ -36,9 +39,12 @@ def sft_stage(setup: Setup, settings: Sft, annotated: Stage) -> Stage:
     def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
         return run_sft(start, conversations(rows, prompt, share), settings, folder, seed, validator)
 
+    def needs() -> Needs:
+        return sft_needs(setup, settings, rows if setup.store.summary(annotated) else None)
+
     inputs: dict[str, Any] = {"rows": annotated.name, "settings": settings.effective()}
     inputs |= {"evaluation_prompt": [share, prompt.instructions]} if share else {}
-    return _stage(setup, "sft", inputs, train)
+    return _stage(setup, "sft", settings, inputs, train, needs)
 
 
 def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
@@ -54,7 +60,9 @@ def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
     def train(start: "Checkpoint", folder: Path, validator: "Validator | None") -> Summary:
         kept = kept_problems(problems, setup.store.folder(filtered)) if filtered else problems
         check_enough(len(kept), settings, FILTER_CURE)
-        return run_grpo(start, kept, setup.method, prompt, settings, folder, seed, validator)
+        return run_grpo(
+            start, kept, setup.method, prompt, _with_vllm(settings, setup), folder, seed, validator
+        )
 
     inputs: dict[str, Any] = prompt.identity(problems) | ({"filter": filtered.name} if filtered else {})
     inputs |= {
@@ -62,7 +70,7 @@ def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
         "verifier": setup.verifier_inputs,
         "settings": settings.effective(),
     }
-    return _stage(setup, "grpo", inputs, train)
+    return _stage(setup, "grpo", settings, inputs, train, partial(grpo_needs, setup, settings))
 
 
 def _tracked(settings: TrainingSettings, setup: Setup) -> TrainingSettings:
@@ -70,7 +78,47 @@ def _tracked(settings: TrainingSettings, setup: Setup) -> TrainingSettings:
     return settings.model_copy(update={"engine": trackers | settings.engine})
 
 
-def _stage(setup: Setup, kind: str, inputs: dict[str, Any], train: Train) -> Stage:
+def _with_vllm(settings: Grpo, setup: Setup) -> Grpo:
+    from thinkshape.backends.hardware import uses_vllm
+
+    return settings.model_copy(update={"engine": {"use_vllm": uses_vllm(setup.hardware)} | settings.engine})
+
+
+def _check_machine(setup: Setup, kind: str, settings: Training) -> None:
+    if not isinstance(setup.base, LocalEngine):
+        return
+    from thinkshape.backends.hardware import process_count
+
+    if settings.sequences_per_step % (processes := process_count(setup.hardware)):
+        key = "sft.batch_size" if kind == "sft" else "grpo.prompts_per_step"
+        raise UserError(
+            f"A step of `{kind}` has {settings.sequences_per_step} sequences, which {processes} processes "
+            f"cannot share evenly. Change `{key}` or `hardware.processes`."
+        )
+    setup.check_machine(trains=True)
+
+
+def _trained(setup: Setup, stage: str, settings: Training, precision: str) -> Summary:
+    from thinkshape.backends.hardware import process_count
+    from thinkshape.backends.launch import launch
+
+    # vLLM gives back the GPU's memory only when its process ends.
+    on_vllm = isinstance(settings, Grpo) and _with_vllm(settings, setup).engine["use_vllm"]
+    if process_count(setup.hardware) == 1 and not on_vllm:
+        return setup.shared.trainings[stage]()
+    return launch(
+        "thinkshape.pipeline.worker", [str(setup.store.root.resolve()), stage], setup.hardware, precision
+    )
+
+
+def _stage(
+    setup: Setup,
+    kind: str,
+    training: Training,
+    inputs: dict[str, Any],
+    train: Train,
+    needs: Callable[[], Needs],
+) -> Stage:
     recipe, start, prompt = setup.recipe, setup.latest, setup.evaluation_prompt
     validator = None
     if problems := setup.problems.validation:
@@ -85,10 +133,18 @@ def _stage(setup: Setup, kind: str, inputs: dict[str, Any], train: Train) -> Sta
         inputs |= {"validation": prompt.identity(problems) | chosen_by, "verifier": setup.verifier_inputs}
 
     def work(folder: Path) -> Summary:
+        from thinkshape.backends.training import finish_model
+
         checkpoint = setup.checkpoint(start)
-        summary = train(checkpoint, folder, validator)
+        summary = _trained(setup, stage.name, training, checkpoint.precision)
+        finish_model(checkpoint, Path(summary.pop("weights")), folder)
         verifier = type(setup.verifier).__name__ if setup.verifier else None
         write_card(folder / "model", checkpoint.chat, prompt, recipe.method.name.rpartition(":")[2], verifier)
         return summary
 
-    return Stage(kind, kind, inputs | {"seed": recipe.seed, **setup.model_inputs(start)}, work)
+    inputs |= {"seed": recipe.seed, **setup.model_inputs(start)}
+    stage = Stage(kind, kind, inputs, work, None, needs, partial(_check_machine, setup, kind, training))
+    setup.shared.trainings.setdefault(
+        stage.name, lambda: train(setup.checkpoint(start), setup.store.folder(stage), validator)
+    )
+    return stage

@@ -1,0 +1,68 @@
+"""About how much memory a stage needs in each process, from the model's shapes alone."""
+
+from typing import Any
+
+from peft import get_peft_model
+
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import device, process_count
+from thinkshape.backends.lora import lora_config
+from thinkshape.backends.packed.scoring import MAX_LOGITS
+from thinkshape.core.settings import Grpo, Hardware, Training
+
+LIBRARIES = 2**30
+FLOAT32 = 4
+ADAM = 3 * FLOAT32  # A gradient and two moments.
+
+
+def generation_bytes(model: Checkpoint, sequences: int, length: int) -> int:
+    weights = _parameters(model.outline()) * _number_size(model)
+    return LIBRARIES + weights + _cache(model, sequences * length)
+
+
+def training_bytes(model: Checkpoint, settings: Training, hardware: Hardware, length: int) -> int:
+    """`length` is that of the longest sequence."""
+    processes = process_count(hardware)
+    shards = 1 if hardware.strategy == "ddp" else processes
+    sequences = max(settings.sequences_per_step // processes, 1)
+    working = _activations(model, settings, min(settings.micro_batch_size, sequences) * length)
+    if isinstance(settings, Grpo):
+        working = max(working, _cache(model, sequences * length))
+    return LIBRARIES + _states(model, settings) // shards + working
+
+
+def _states(model: Checkpoint, settings: Training) -> int:
+    outline = model.outline()
+    parameters = _parameters(outline)
+    if settings.lora is None:
+        has_reference = isinstance(settings, Grpo) and settings.beta > 0
+        return parameters * (FLOAT32 + ADAM + FLOAT32 * has_reference)
+    adapted = get_peft_model(outline, lora_config(settings.lora, outline), low_cpu_mem_usage=True)
+    return parameters * _number_size(model) + (_parameters(adapted) - parameters) * (FLOAT32 + ADAM)
+
+
+def _activations(model: Checkpoint, settings: Training, tokens: int) -> int:
+    config = model.text_config
+    layers = (settings.lora and settings.lora.last_layers) or config.num_hidden_layers
+    # About what one layer keeps of a token for the backward pass.
+    layer = 12 * config.hidden_size + 4 * getattr(config, "intermediate_size", 4 * config.hidden_size)
+    recomputes = settings.engine.get("activation_checkpointing", device() == "cuda")
+    kept = layers * config.hidden_size + layer if recomputes else layers * layer
+    logits = min(tokens * config.vocab_size, MAX_LOGITS)
+    return int(tokens * kept * _number_size(model) + 3 * logits * FLOAT32)
+
+
+def _cache(model: Checkpoint, tokens: int) -> int:
+    config = model.text_config
+    heads = config.num_attention_heads
+    width = getattr(config, "head_dim", None) or config.hidden_size // heads
+    shared = getattr(config, "num_key_value_heads", None) or heads
+    return int(tokens * 2 * config.num_hidden_layers * shared * width * _number_size(model))
+
+
+def _parameters(model: Any) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())
+
+
+def _number_size(model: Checkpoint) -> int:
+    return 2 if model.precision == "bfloat16" else FLOAT32

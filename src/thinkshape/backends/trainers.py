@@ -1,0 +1,106 @@
+"""TRL's trainers, with the packed path where it gives what theirs would. Their objectives are untouched."""
+
+from typing import Any
+
+import torch
+import trl
+from trl.trainer.grpo_trainer import GRPOTrainer
+from trl.trainer.sft_trainer import SFTTrainer
+
+from thinkshape.backends.packed import can_score, enable_packing, score_targets
+from thinkshape.backends.writing import Job, write
+
+NO_LOSS = -100
+# The methods that are replaced here are private to TRL, so any other release takes the plain path.
+CHECKED_TRL = "1.20."
+_CHANGE_THE_PASS = ("torch_compile", "use_liger_kernel", "neftune_noise_alpha")
+_CHANGE_THE_SFT_LOSS = ("label_smoothing_factor", "padding_free")
+_CHANGE_THE_SCORES = ("cast_lm_head_to_fp32", "entropy_coef", "use_adaptive_entropy", "use_vllm")
+_CHANGE_THE_SAMPLES = (
+    "generation_kwargs",
+    "min_p",
+    "top_k",
+    "use_transformers_continuous_batching",
+    "use_vllm",
+)
+
+
+def _packs(trainer: Any, model: Any, unless: tuple[str, ...]) -> bool:
+    return (
+        trl.__version__.startswith(CHECKED_TRL)
+        and not any(getattr(trainer.args, setting) for setting in (*_CHANGE_THE_PASS, *unless))
+        and enable_packing(trainer.accelerator.unwrap_model(model))
+    )
+
+
+class SftTrainer(SFTTrainer):
+    def compute_loss(
+        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
+    ) -> Any:
+        trainer: Any = self
+        is_target = inputs["labels"] != NO_LOSS
+        if not (
+            num_items_in_batch
+            and trainer.args.loss_type == "nll"
+            and _packs(self, model, unless=_CHANGE_THE_SFT_LOSS)
+            and _can_score(self, int(is_target.sum()))
+        ):
+            stock: Any = super()
+            return stock.compute_loss(model, inputs, return_outputs, num_items_in_batch)
+        scores, _ = score_targets(model, inputs["input_ids"], inputs["attention_mask"].bool(), is_target)
+        # The count is of all processes' tokens, and their gradients are averaged.
+        processes = self.accelerator.num_processes if self.args.average_tokens_across_devices else 1
+        return -scores.sum() * processes / num_items_in_batch
+
+
+class GrpoTrainer(GRPOTrainer):
+    def _generate_single_turn(self, prompt_ids: Any, *rest: Any, **named: Any) -> Any:
+        trainer: Any = self
+        args = trainer.args
+        if not (args.top_p == args.repetition_penalty == 1 and _packs(self, self.model, _CHANGE_THE_SAMPLES)):
+            return super()._generate_single_turn(prompt_ids, *rest, **named)
+        # The seeds come from torch's own generator, which a checkpoint saves.
+        seeds = torch.randint(2**62, (len(prompt_ids),)).tolist()
+        jobs = [
+            Job(prompt, args.max_completion_length, args.temperature, seed)
+            for prompt, seed in zip(prompt_ids, seeds, strict=True)
+        ]
+        model = self.accelerator.unwrap_model(self.model)
+        was_training = model.training
+        with self.accelerator.autocast():
+            written = write(model.eval(), jobs, trainer.eos_token_ids, on_progress=lambda _: None)
+        model.train(was_training)
+        return written, None, None
+
+    def _get_per_token_logps_and_entropies(
+        self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: Any, *rest: Any, **named: Any
+    ) -> Any:
+        is_real = attention_mask.bool()
+        is_target = is_real.clone()
+        is_target[:, :-logits_to_keep] = False
+        size = named.get("batch_size") or len(input_ids)
+        batches = list(zip(input_ids.split(size), is_real.split(size), is_target.split(size), strict=True))
+        if not (
+            _packs(self, model, _CHANGE_THE_SCORES)
+            and all(_can_score(self, int(targets.sum())) for *_, targets in batches)
+        ):
+            return super()._get_per_token_logps_and_entropies(
+                model, input_ids, attention_mask, logits_to_keep, *rest, **named
+            )
+        scores, entropies = [], []
+        for batch in batches:
+            with self.accelerator.autocast():
+                chosen, distributions = score_targets(model, *batch, self.temperature)
+            scores.append(chosen)
+            if named.get("compute_entropy"):
+                entropies.append(-distributions.detach().exp().mul_(distributions.detach()).sum(-1))
+
+        def padded(parts: list[torch.Tensor]) -> torch.Tensor:
+            places = is_target[:, -logits_to_keep:]
+            return torch.zeros(places.shape).masked_scatter(places, torch.cat(parts))
+
+        return padded(scores), padded(entropies) if entropies else None, None
+
+
+def _can_score(trainer: Any, targets: int) -> bool:
+    return can_score(targets, trainer.model.config.vocab_size)

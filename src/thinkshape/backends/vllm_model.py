@@ -1,0 +1,56 @@
+"""Generation with local weights through vLLM. Prompts and replies pass as tokens, so the text is the same."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import free_memory
+from thinkshape.backends.local import LocalModel
+from thinkshape.backends.writing import Job
+
+# vLLM makes its own batches. This many requests keep it busy, and are then saved.
+REQUESTS_AT_ONCE = 256
+
+
+class VllmModel(LocalModel):
+    def __init__(self, checkpoint: Checkpoint, gpus: int) -> None:
+        super().__init__(checkpoint)
+        self._gpus = gpus
+
+    def unload(self) -> None:
+        super().unload()
+        free_memory()
+
+    @cached_property
+    def _model(self) -> Any:
+        from vllm import LLM
+
+        free_memory()
+        return LLM(
+            model=self.checkpoint.name,
+            dtype=self.checkpoint.precision,
+            trust_remote_code=self.checkpoint.trust_remote_code,
+            tensor_parallel_size=math.gcd(self._gpus, self.checkpoint.text_config.num_attention_heads),
+            generation_config="vllm",
+        )
+
+    def _write(self, jobs: Sequence[Job]) -> list[list[int]]:
+        from vllm import SamplingParams
+
+        settings = [
+            SamplingParams(
+                max_tokens=job.max_tokens,
+                temperature=job.temperature,
+                seed=job.seed,
+                stop_token_ids=self.checkpoint.stop_tokens,
+                ignore_eos=True,
+                detokenize=False,
+            )
+            for job in jobs
+        ]
+        prompts = [{"prompt_token_ids": job.prompt} for job in jobs]
+        outputs = self._model.generate(prompts, settings, use_tqdm=False)
+        self.on_progress(len(jobs))
+        return [list(output.outputs[0].token_ids) for output in outputs]

@@ -1,0 +1,102 @@
+"""The loop that writes tokens, for evaluation and for rollouts.
+
+It is our own rather than `generate`, because each request has its own cap and seed, and because a finished
+sequence should leave the batch instead of costing time until the longest one ends.
+"""
+
+from collections.abc import Callable, Container, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from thinkshape.backends.packed import PackedDecoder, enable_packing
+
+
+class Job(NamedTuple):
+    prompt: list[int]
+    max_tokens: int
+    temperature: float
+    seed: int
+
+
+class PaddedDecoder:
+    """The plain path, for any model. `step` goes on with `rows` of the batch so far, in that order."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._cache: Any = None
+
+    def start(self, prompts: Sequence[list[int]]) -> Tensor:
+        self._mask = self._pad_left([[1] * len(prompt) for prompt in prompts])
+        return self._logits(self._pad_left(prompts))
+
+    def step(self, rows: list[int], tokens: Tensor) -> Tensor:
+        if len(rows) < len(self._mask):
+            self._cache.reorder_cache(torch.tensor(rows, device=tokens.device))
+        self._mask = torch.cat([self._mask[rows], torch.ones_like(tokens[:, None])], dim=1)
+        return self._logits(tokens[:, None])
+
+    def _logits(self, tokens: Tensor) -> Tensor:
+        output = self._model(
+            input_ids=tokens,
+            attention_mask=self._mask,
+            position_ids=(self._mask.cumsum(1) - 1).clamp(min=0)[:, -tokens.shape[1] :],
+            cache=self._cache,
+            use_cache=True,
+            logits_to_keep=1,
+        )
+        self._cache = output.cache
+        logits: Tensor = output.logits[:, -1]
+        return logits.float()
+
+    def _pad_left(self, rows: Sequence[list[int]]) -> Tensor:
+        padded = pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_side="left")
+        return padded.to(self._model.device)
+
+
+def write(
+    model: Any, jobs: Sequence[Job], stops: Container[int], on_progress: Callable[[float], object]
+) -> list[list[int]]:
+    """Each job's tokens, with the one that stopped it. `on_progress` gets shares of a job, as they pass."""
+    decoder = PackedDecoder(model) if enable_packing(model) else PaddedDecoder(model)
+    generators = [torch.Generator().manual_seed(job.seed) for job in jobs]
+    written: list[list[int]] = [[] for _ in jobs]
+    active = list(range(len(jobs)))
+    # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
+    with torch.inference_mode() if isinstance(decoder, PackedDecoder) else torch.no_grad():
+        logits = decoder.start([job.prompt for job in jobs])
+        while True:
+            chosen = _choose(logits, [jobs[i].temperature for i in active], [generators[i] for i in active])
+            going_on = []
+            for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
+                written[index].append(token)
+                left = jobs[index].max_tokens - len(written[index])
+                on_progress((1 + left if token in stops else 1) / jobs[index].max_tokens)
+                if left > 0 and token not in stops:
+                    going_on.append(row)
+            if not going_on:
+                return written
+            rows = _with_fewest_moves(going_on)
+            active = [active[row] for row in rows]
+            logits = decoder.step(rows, chosen[rows])
+
+
+def _choose(logits: Tensor, temperatures: list[float], generators: list[torch.Generator]) -> Tensor:
+    chosen = logits.argmax(-1)
+    if sampled := [row for row, temperature in enumerate(temperatures) if temperature]:
+        # One draw for each row, where `multinomial` makes one for each word of the vocabulary.
+        draws = torch.stack(
+            [torch.rand(1, generator=generators[row], dtype=torch.float64) for row in sampled]
+        )
+        scaled = logits[sampled] / logits.new_tensor([[temperatures[row]] for row in sampled])
+        running = scaled.softmax(-1).cumsum(-1, dtype=torch.float64)
+        chosen[sampled] = torch.searchsorted(running, (1 - draws.to(running)) * running[:, -1:])[:, 0]
+    return chosen
+
+
+def _with_fewest_moves(rows: list[int]) -> list[int]:
+    """The last rows fill the gaps, and the others stay where they are."""
+    kept, last = set(rows), reversed(rows)
+    return [row if row in kept else next(last) for row in range(len(rows))]

@@ -1,0 +1,74 @@
+"""The tokens and the memory that a stage will take, as a dry run gives them."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from thinkshape.backends.budget import estimate_prompt_tokens
+from thinkshape.backends.engine import LocalEngine
+from thinkshape.core.prompts import Prompt
+from thinkshape.core.settings import Grpo, Sft, Training
+from thinkshape.core.thinking import estimate_tokens
+from thinkshape.core.types import Problem
+from thinkshape.pipeline.plan.setup import Setup
+from thinkshape.runs.recipe import BASE, Traces
+from thinkshape.runs.store import Needs
+
+
+def sft_needs(setup: Setup, settings: Sft, rows: Path | None) -> Needs:
+    """Until there are `rows`, each solution stands in for what the teacher will make of it."""
+    lengths = [min(length, settings.max_tokens) for length in _example_lengths(setup, rows)]
+    return _training_needs(setup, settings, round(sum(lengths) * settings.epochs), max(lengths))
+
+
+def grpo_needs(setup: Setup, settings: Grpo) -> Needs:
+    """With every completion at the cap."""
+    lengths = _lengths(setup.problems.rollouts, setup.training_prompt, settings.max_tokens)
+    sequences = settings.steps_for(len(lengths)) * settings.sequences_per_step
+    return _training_needs(setup, settings, sequences * sum(lengths) // len(lengths), max(lengths))
+
+
+def generation_needs(
+    setup: Setup, problems: Sequence[Problem], prompt: Prompt, max_tokens: int, sequences: int
+) -> Needs:
+    if not isinstance(setup.base, LocalEngine):
+        return {}
+    from thinkshape.backends.footprint import generation_bytes
+    from thinkshape.backends.hardware import memory_of_each, process_count, uses_vllm
+
+    model, length = setup.checkpoint(BASE), max(_lengths(problems, prompt, max_tokens))
+    if uses_vllm(setup.hardware):  # It spreads the model over the GPUs, and runs as many sequences as fit.
+        needed = generation_bytes(model, 1, length) // process_count(setup.hardware)
+    else:
+        needed = generation_bytes(model, sequences, length)
+    return {"memory": needed, "memory_here": memory_of_each(1)}
+
+
+def _training_needs(setup: Setup, settings: Training, tokens: int, longest: int) -> Needs:
+    if not isinstance(setup.base, LocalEngine):
+        return {"trained_tokens": tokens}
+    from thinkshape.backends.footprint import training_bytes
+    from thinkshape.backends.hardware import memory_of_each, process_count
+
+    return {
+        "trained_tokens": tokens,
+        "memory": training_bytes(setup.checkpoint(BASE), settings, setup.hardware, longest),
+        "memory_here": memory_of_each(process_count(setup.hardware)),
+    }
+
+
+def _lengths(problems: Sequence[Problem], prompt: Prompt, written: int) -> list[int]:
+    return [estimate_prompt_tokens(prompt.request(problem, written)) + written for problem in problems]
+
+
+def _example_lengths(setup: Setup, rows: Path | None) -> Iterator[int]:
+    if rows:
+        with rows.open(encoding="utf-8") as lines:
+            for row in map(json.loads, lines):
+                yield sum(estimate_tokens(message["content"]) for message in row["messages"])
+        return
+    problems, traces = setup.problems.train, setup.recipe.traces or Traces()
+    for problem, asked in zip(problems, _lengths(problems, setup.training_prompt, 0), strict=True):
+        yield asked + (
+            estimate_tokens(problem.trace) if problem.trace and not traces.replace else traces.max_tokens
+        )

@@ -1,0 +1,170 @@
+"""The packed path against the plain one, in float32."""
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
+
+import thinkshape as ts
+from thinkshape.backends import trainers
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.grpo import grpo_trainer
+from thinkshape.backends.packed import enable_packing, score_targets
+from thinkshape.backends.packed.attention import MODEL_TYPES
+from thinkshape.backends.packed.tree import Tree
+from thinkshape.backends.writing import Job, write
+from thinkshape.core.settings import Grpo, Lora
+
+pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="the packed path is for CPUs")
+
+# Equal ones, one that begins another, and one that shares nothing.
+SEQUENCES = [[5, 6, 7, 8, 9], [5, 6, 7, 3], [9, 4, 4, 4, 4, 4, 2], [5, 6, 7, 8, 9], [5, 6], [5, 1, 7, 8]]
+UNSUPPORTED = [
+    ("gpt2", {}),
+    ("mistral", {"sliding_window": 3}),
+    ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
+]
+
+
+def random_model(kind, **changes):
+    torch.manual_seed(0)
+    shape = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 4, "num_attention_heads": 4}
+    tokens = {"vocab_size": 40, "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
+    rest = {"num_key_value_heads": 2, "head_dim": 8, "sliding_window": None, "initializer_range": 0.3}
+    return AutoModelForCausalLM.from_config(
+        AutoConfig.for_model(kind, **shape | tokens | rest | changes)
+    ).eval()
+
+
+def greedy(model, prompt, cap, stop):
+    settings = {"max_new_tokens": cap, "do_sample": False, "eos_token_id": stop, "pad_token_id": 0}
+    return model.generate(torch.tensor([prompt]), **settings)[0, len(prompt) :].tolist()
+
+
+@given(st.lists(st.lists(st.integers(0, 2), min_size=1, max_size=6), min_size=1, max_size=6))
+def test_a_tree_holds_every_sequence_and_each_prefix_once(sequences):
+    tree = Tree(sequences)
+    assert [tree.tokens[0, path].tolist() for path in tree.paths] == sequences
+    assert all(tree.positions[0, path].tolist() == list(range(len(path))) for path in tree.paths)
+    assert tree.tokens.numel() == len({tuple(s[: end + 1]) for s in sequences for end in range(len(s))})
+
+
+@pytest.mark.parametrize("recomputes", [False, True])
+@pytest.mark.parametrize("kind", MODEL_TYPES)
+def test_scores_and_gradients_are_those_of_one_sequence_at_a_time(kind, recomputes):
+    plain, packed = random_model(kind), random_model(kind).train()
+    assert enable_packing(packed)
+    if recomputes:
+        packed.activation_checkpointing_enable()
+    tokens = torch.tensor([[0] * (n % 2) + s + [0] * (8 - len(s) - n % 2) for n, s in enumerate(SEQUENCES)])
+    is_target = (tokens > 0) & ((tokens > 0).cumsum(1) > 2)
+    scores, _ = score_targets(packed, tokens, tokens > 0, is_target, temperature=0.7)
+    expected = torch.cat(
+        [
+            (plain(torch.tensor([s])).logits[0, 1:-1] / 0.7).log_softmax(-1)[range(len(s) - 2), s[2:]]
+            for s in SEQUENCES
+        ]
+    )
+    torch.testing.assert_close(scores, expected, rtol=1e-4, atol=1e-4)
+    gradients = [
+        torch.autograd.grad((values * torch.arange(len(values))).mean(), list(model.parameters()))
+        for values, model in ((scores, packed), (expected, plain))
+    ]
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(("kind", "changes"), [(kind, {}) for kind in MODEL_TYPES] + UNSUPPORTED)
+def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
+    monkeypatch.setattr("thinkshape.backends.packed.decoder.PROMPT_TOKENS_AT_ONCE", 8)
+    monkeypatch.setattr("thinkshape.backends.packed.decoder.ROOM", 3)
+    model = random_model(kind, **changes)
+    jobs = [Job(prompt, cap, 0, 0) for prompt, cap in zip(SEQUENCES, [3, 20, 9, 14, 1, 20], strict=True)]
+    stop = greedy(model, SEQUENCES[1], 7, None)[-1]
+    expected = [greedy(model, job.prompt, job.max_tokens, stop) for job in jobs]
+
+    assert write(model, jobs, [stop], lambda _: None) == expected
+    assert enable_packing(model) == ((kind, changes) not in UNSUPPORTED)
+    assert greedy(model, SEQUENCES[2], 9, stop) == expected[2]
+
+
+def test_samples_follow_the_models_distribution():
+    model = random_model("llama")
+    drawn = write(model, [Job([5, 6], 1, 1.5, seed) for seed in range(4000)], [], lambda _: None)
+    expected = (model(torch.tensor([[5, 6]])).logits[0, -1] / 1.5).softmax(-1)
+    shares = torch.tensor(drawn).flatten().bincount(minlength=40) / len(drawn)
+    torch.testing.assert_close(shares, expected, rtol=0, atol=0.02)
+
+
+def small_grpo(run, folder, reward, **changes):
+    conversations = [
+        [{"role": "user", "content": p.question}] for p in ts.load_problems("generated", limit=2)
+    ]
+    settings = {"steps": 3, "prompts_per_step": 2, "group_size": 3, "max_tokens": 30, "schedule": "constant"}
+    return grpo_trainer(
+        Checkpoint(run.model, "float32"), conversations, reward, Grpo(**settings | changes), folder, seed=0
+    )
+
+
+@pytest.mark.parametrize("lora", [None, Lora(last_layers=1)])
+def test_grpo_has_the_steps_and_logs_of_trls_own_scoring(trained_run, tmp_path, monkeypatch, lora):
+    def train():
+        def reward(completion_ids, **_):
+            return [float(sum(ids) % 97) for ids in completion_ids]
+
+        changes = {"lora": lora, "temperature": 1.3, "learning_rate": 0.05, "engine": {"optim": "sgd"}}
+        trainer = small_grpo(trained_run, tmp_path, reward, **changes)
+        trainer.train()
+        logs = [
+            [step[key] for key in ("loss", "kl", "entropy", "grad_norm")]
+            for step in trainer.state.log_history[:3]
+        ]
+        return logs, trainer.model.state_dict()
+
+    calls = []
+    monkeypatch.setattr(trainers, "score_targets", lambda *given: calls.append(1) or score_targets(*given))
+    packed, packed_calls = train(), len(calls)
+    monkeypatch.setattr("thinkshape.backends.packed.scoring.MAX_LOGITS", 0)
+    torch.testing.assert_close(packed, train(), rtol=1e-3, atol=1e-5)
+    assert len(calls) == packed_calls > 0
+    assert packed[0][-1][1] > 0
+
+
+@pytest.mark.parametrize("lora", [None, Lora()])
+def test_rollouts_come_from_the_current_weights(trained_run, tmp_path, lora):
+    """All but greedy, and the weights are shaken after every step."""
+    sampled, expected = [], []
+
+    def reward(prompts, completion_ids, **_):
+        prompt = trainer.processing_class(prompts[0])["input_ids"]
+        sampled.append(completion_ids[0])
+        with torch.no_grad():
+            logits = trainer.model(input_ids=torch.tensor([prompt + completion_ids[0]])).logits
+        expected.append(logits[0, len(prompt) - 1 : -1].argmax(-1).tolist())
+        return [0.0] * len(prompts)
+
+    class Shake(TrainerCallback):
+        def on_step_end(self, args, state, control, model, **_):
+            for weight in model.parameters():
+                weight.data += 0.1 * torch.randn_like(weight) * weight.requires_grad
+
+    trainer = small_grpo(trained_run, tmp_path, reward, lora=lora, temperature=1e-5, beta=0)
+    trainer.add_callback(Shake())
+    trainer.train()
+    assert sampled == expected
+    assert len({tuple(ids) for ids in sampled}) == 3
+
+
+def test_a_sampling_setting_of_trls_own_is_obeyed(trained_run, tmp_path):
+    groups = []
+
+    def reward(completion_ids, **_):
+        groups.append({tuple(ids) for ids in completion_ids[:3]})
+        return [0.0] * len(completion_ids)
+
+    small_grpo(trained_run, tmp_path, reward, steps=1, temperature=5, engine={"top_k": 1}).train()
+    assert [len(group) for group in groups] == [1]
+
+
+def test_the_installed_trl_is_the_one_that_was_checked():
+    assert trainers.trl.__version__.startswith(trainers.CHECKED_TRL)
