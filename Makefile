@@ -1,11 +1,12 @@
 PYTHON ?= python3
-GSM8K ?= ../shared/data/benchmarks
+DATA ?= ../shared/data
+GSM8K ?= $(DATA)/benchmarks
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 MERMAID := tests/mermaid/real
 LLAMA := .llama/env
 
-.PHONY: demo demo-diversity gsm8k-small test lint install lock llama-server
+.PHONY: bench demo demo-diversity gsm8k-small test lint install lock llama-server
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -18,6 +19,10 @@ gsm8k-small: $(INSTALLED)
 	$(BIN)/thinkshape run gsm8k-small \
 		--set data.train=$(GSM8K)/gsm8k_train_first2000.jsonl.gz \
 		--set "data.test={source: $(GSM8K)/gsm8k_test.jsonl, limit: 200}"
+
+# ROWS picks some of grpo_step, sft, generate and grading.
+bench: $(INSTALLED) llama-server
+	$(BIN)/python benchmarks/speed $(DATA) $(ROWS)
 
 test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server
 	$(BIN)/pytest

@@ -18,10 +18,14 @@ FOLDER = Path(__file__).parents[1] / ".llama"
 START_SECONDS = 120
 
 
+def find_program():
+    return shutil.which("llama-server") or shutil.which("llama-server", path=FOLDER / "env" / "bin")
+
+
 @contextmanager
 def serving(log_folder, *options):
     """Gives the URL. The server has two slots of CONTEXT tokens each."""
-    program = shutil.which("llama-server") or shutil.which("llama-server", path=FOLDER / "env" / "bin")
+    program = find_program()
     require(program, "needs llama-server: put it on PATH, or install micromamba and run `make llama-server`")
     command = [program, "--model", model_file(), "--ctx-size", 2 * CONTEXT, "--parallel", 2, "--threads", 1]
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -32,7 +32,7 @@ class Noted(ts.PlainMethod):
         if "RANK" in os.environ and completion.tokens:
             with (here / f"scored-{os.environ['RANK']}").open("a") as log:
                 log.write(f"{os.getpid()}\\n")
-            while (here / "hold").exists() and list(here.glob("run/stages/*/checkpoints*/*/trainer_state.json")):
+            while (here / "hold").exists() and any(here.glob("run/**/trainer_state.json")):
                 (here / f"held-{os.environ['RANK']}").touch()
                 time.sleep(0.1)
         return ts.Score({"task": sum(map(ord, completion.text)) % 7})

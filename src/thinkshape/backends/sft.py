@@ -44,6 +44,15 @@ def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int, exampl
     )
 
 
+def sft_trainer(start: Checkpoint, examples: list[Example], settings: Sft, folder: Path, seed: int) -> Any:
+    return SftTrainer(
+        args=sft_config(settings, start, folder, seed, len(examples)),  # First: it decides how weights load.
+        model=load_trainable(start, settings, seed),
+        train_dataset=Dataset.from_list(examples),
+        processing_class=start.chat.tokenizer,
+    )
+
+
 def train_sft(
     start: Checkpoint,
     examples: list[Example],
@@ -52,10 +61,5 @@ def train_sft(
     seed: int,
     validator: Validator | None,
 ) -> dict[str, Any]:
-    trainer = SftTrainer(
-        args=sft_config(settings, start, folder, seed, len(examples)),  # First: it decides how weights load.
-        model=load_trainable(start, settings, seed),
-        train_dataset=Dataset.from_list(examples),
-        processing_class=start.chat.tokenizer,
-    )
+    trainer = sft_trainer(start, examples, settings, folder, seed)
     return train_and_save(trainer, "sft", settings, start, folder, validator)

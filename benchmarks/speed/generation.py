@@ -1,0 +1,89 @@
+"""Greedy answers to the first GSM8K test problems, from the quick start's base model.
+
+The baseline and thinkshape get the same batches, sorted by length, in the same precision.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+from apart import apart
+
+import thinkshape as ts
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import device
+from thinkshape.backends.local import LocalModel
+from thinkshape.core.types import Request
+from thinkshape.methods.registry import prompt_for
+
+sys.path.append(str(Path(__file__).parents[2] / "tests"))
+import real_server
+
+PROMPTS = 128
+BATCH = 64
+MAX_TOKENS = 256
+
+
+def contenders(data: Path) -> dict[str, Callable[[], float]]:
+    problems = ts.load_problems(data / "benchmarks" / "gsm8k_test.jsonl", limit=PROMPTS)
+    problems.sort(key=lambda problem: -len(problem.question))
+    requests = [prompt_for(None, None).request(problem, MAX_TOKENS) for problem in problems]
+    found = {"baseline": apart(_transformers, requests), "thinkshape": apart(_thinkshape, requests)}
+    if real_server.find_program():
+        return found | {"llama.cpp, Q8_0": apart(_llama_cpp, requests)}
+    print("llama.cpp is left out, since there is no llama-server.", file=sys.stderr)
+    return found
+
+
+def _batches(requests: list[Request]) -> list[list[Request]]:
+    return [requests[first : first + BATCH] for first in range(0, len(requests), BATCH)]
+
+
+def _transformers(requests: list[Request]) -> tuple[int, float]:
+    checkpoint = Checkpoint(real_server.MODEL)
+    model, chat = checkpoint.load().to(device()).eval(), checkpoint.chat
+    tokens, began = 0, time.perf_counter()
+    for batch in _batches(requests):
+        prompts = {"input_ids": [chat.prompt_ids(request.messages) for request in batch]}
+        inputs = chat.tokenizer.pad(prompts, padding_side="left", return_tensors="pt").to(device())
+        output = model.generate(**inputs, max_new_tokens=MAX_TOKENS, do_sample=False)
+        stops = torch.isin(
+            output[:, inputs["input_ids"].shape[1] :].cpu(), torch.tensor(checkpoint.stop_tokens)
+        )
+        tokens += int((stops.cumsum(1) - stops.int() == 0).sum())
+    return tokens, time.perf_counter() - began
+
+
+def _thinkshape(requests: list[Request]) -> tuple[int, float]:
+    checkpoint = Checkpoint(real_server.MODEL)
+    model = LocalModel(checkpoint, checkpoint.load().to(device()).eval())
+    began = time.perf_counter()
+    tokens = sum(completion.tokens for batch in _batches(requests) for completion in model.generate(batch))
+    return tokens, time.perf_counter() - began
+
+
+def _llama_cpp(requests: list[Request]) -> tuple[int, float]:
+    from openai import OpenAI
+
+    options = [
+        "--parallel",
+        BATCH,
+        "--ctx-size",
+        BATCH * 2 * MAX_TOKENS,
+        "--threads",
+        torch.get_num_threads(),
+    ]
+    with TemporaryDirectory() as logs, real_server.serving(Path(logs), *options) as url:
+        create = OpenAI(base_url=url, api_key="none", timeout=3600).chat.completions.create
+
+        def ask(request: Request) -> int:
+            reply = create(model="any", messages=request.messages, max_tokens=MAX_TOKENS, temperature=0)
+            return reply.usage.completion_tokens
+
+        began = time.perf_counter()
+        with ThreadPoolExecutor(BATCH) as pool:
+            return sum(pool.map(ask, requests)), time.perf_counter() - began
