@@ -38,7 +38,7 @@ def plain_greedy(folder, question, max_tokens):
 
 def test_results_follow_from_the_saved_outputs(trained_run):
     saved = json.loads((trained_run.folder / "results.json").read_text())
-    assert saved == {"format": 1, "results": trained_run.results}
+    assert saved == {"format": 1, "results": trained_run.results, "verdicts": trained_run.verdicts}
     assert [row["model"] for row in saved["results"]] == ["base", "sft", "grpo"]
     for row in saved["results"]:
         outputs = read_jsonl(trained_run.folder / row["outputs"])

@@ -1,6 +1,7 @@
 """Overlap, the validation split, the best checkpoint and the pass-rate filter."""
 
 import json
+from functools import partial
 
 import pytest
 import tiny
@@ -12,6 +13,7 @@ import thinkshape as ts
 from thinkshape.backends.callbacks import StepLog
 from thinkshape.data.overlap import overlapping
 from thinkshape.pipeline.selection import select
+from thinkshape.pipeline.sources import load_source
 from thinkshape.runs.loading import load_recipe
 
 QUESTION = "Ann has $1,200 and spends $\\frac{1}{3}$ of it on 4 chairs. What does one chair cost?"
@@ -85,10 +87,11 @@ def test_test_problems_are_removed_from_training_and_counted(tiny_model, tmp_pat
 @pytest.mark.parametrize(("amount", "count"), [(0.1, 3), (0.001, 1), (5, 5)])
 def test_validation_problems_are_held_out_of_both_stages(amount, count):
     overrides = {"data.validation": amount, "data.grpo": {"source": "generated", "limit": 30}}
-    chosen = select(load_recipe(tiny.recipe("any"), overrides), None)
+    needed, load = {"train", "grpo", "test"}, partial(load_source, verifier=None)
+    chosen = select(load_recipe(tiny.recipe("any"), overrides), needed, load)
     assert len(chosen.validation) == count and len(chosen.rollouts) == 30 - count
     assert not {*chosen.validation} & {*chosen.train, *chosen.rollouts}
-    again = select(load_recipe(tiny.recipe("any"), overrides | {"seed": 1}), None)
+    again = select(load_recipe(tiny.recipe("any"), overrides | {"seed": 1}), needed, load)
     assert again.validation != chosen.validation
 
 

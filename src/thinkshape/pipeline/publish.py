@@ -1,5 +1,6 @@
 """The top of the run folder, derived from the stages that are done."""
 
+import json
 import os
 import shutil
 from contextlib import suppress
@@ -56,7 +57,7 @@ def publish_results(plan: Plan, store: Store, with_verdicts: bool) -> tuple[Rows
             write_text(store.root / name, table(distinct_rows(results)))
         else:
             (store.root / name).unlink(missing_ok=True)
-    return results, verdicts
+    return json.loads(json.dumps(results)), json.loads(json.dumps(verdicts))  # As the file has them.
 
 
 def _result_rows(plan: Plan, store: Store) -> Rows:
