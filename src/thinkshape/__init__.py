@@ -3,16 +3,20 @@
 The names below are the public interface. The modules behind them are private, and may change.
 """
 
-from thinkshape.adapters.trl import trl_reward
-from thinkshape.core.errors import Rejected, UserError
-from thinkshape.core.grading import grade
-from thinkshape.core.mermaid import GraphError, parse_graph
-from thinkshape.core.types import Completion, Problem, Request, Score
-from thinkshape.data.problems import load_problems
-from thinkshape.methods.diversity import DiversityMethod
-from thinkshape.methods.graph import GraphMethod
-from thinkshape.methods.plain import PlainMethod
-from thinkshape.pipeline.run import run
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from thinkshape.adapters.trl import trl_reward
+    from thinkshape.core.errors import Rejected, UserError
+    from thinkshape.core.grading import grade
+    from thinkshape.core.mermaid import GraphError, parse_graph
+    from thinkshape.core.types import Completion, Problem, Request, Score
+    from thinkshape.data.problems import load_problems
+    from thinkshape.methods.diversity import DiversityMethod
+    from thinkshape.methods.graph import GraphMethod
+    from thinkshape.methods.plain import PlainMethod
+    from thinkshape.pipeline.run import run
 
 __all__ = [
     "Completion",
@@ -31,3 +35,34 @@ __all__ = [
     "run",
     "trl_reward",
 ]
+
+# Each name is imported on first use, so that a script that only grades does not load the whole pipeline.
+_MODULES = {
+    "Completion": "core.types",
+    "DiversityMethod": "methods.diversity",
+    "GraphError": "core.mermaid",
+    "GraphMethod": "methods.graph",
+    "PlainMethod": "methods.plain",
+    "Problem": "core.types",
+    "Rejected": "core.errors",
+    "Request": "core.types",
+    "Score": "core.types",
+    "UserError": "core.errors",
+    "grade": "core.grading",
+    "load_problems": "data.problems",
+    "parse_graph": "core.mermaid",
+    "run": "pipeline.run",
+    "trl_reward": "adapters.trl",
+}
+
+if not TYPE_CHECKING:  # Or type checkers would accept a misspelt name.
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -70,7 +70,7 @@ def untag(text: str) -> tuple[str, list[Span]]:
 
 
 def strip_tags(text: str) -> str:
-    return untag(text)[0]
+    return untag(text)[0] if _OPENING.search(text) else text
 
 
 def can_wrap(text: str, span: Span) -> bool:

@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass
 
 _TOKEN = re.compile(
-    r"(?P<box>\\(?:boxed|fbox|framebox)\s*\{)|\\boxed +(?P<bare>-?\w+(?:[./]\d+)?)|\\[\\{}]|(?P<brace>[{}])"
+    r"(?=[\\{}])"  # Most characters begin no token.
+    r"(?:(?P<box>\\(?:boxed|fbox|framebox)\s*\{)|\\boxed +(?P<bare>-?\w+(?:[./]\d+)?)"
+    r"|\\[\\{}]|(?P<brace>[{}]))"
 )
 
 
@@ -19,9 +21,13 @@ class Span:
 
 def find_boxes(reply: str) -> list[Span]:
     """The outermost closed boxes in order, then an empty one if the reply ends inside a box."""
+    if "box" not in reply:
+        return []
+    # Braces before the first box close none. A space is a safe place to start: no escape spans it.
+    start = reply.rfind(" ", 0, reply.index("box")) + 1
     opened: list[re.Match[str]] = []
     closed: list[tuple[int, int, slice]] = []
-    for token in _TOKEN.finditer(reply):
+    for token in _TOKEN.finditer(reply, start):
         if token["bare"]:
             closed.append((token.start(), token.end(), slice(*token.span("bare"))))
         elif token["box"] or token["brace"] == "{":

@@ -79,6 +79,8 @@ _STYLED_MATH = re.compile(r"(?<![\^{])(?<![\^{]-)\d|^\W*$|\w(?:,| and) \w")
 
 
 def tidy(text: str) -> str:
+    if text.isascii() and text.isdigit():  # The commonest answer, and no rule changes it.
+        return text
     text = re.sub("[⁰¹²³⁴-⁹⁺⁻]+", lambda power: f"^{{{unicodedata.normalize('NFKC', power[0])}}}", text)
     text = re.sub("[₀-₉]+", lambda index: f"_{{{index[0]}}}", text)
     text = re.sub("[¼-¾⅐-⅞]", _vulgar_fraction, text)

@@ -30,6 +30,8 @@ def without_digit_groups(text: str) -> str:
 
 
 def _unsigned(text: str) -> Fraction | None:
+    if text.isascii() and text.isdigit():
+        return Fraction(int(text))
     if found := _SCIENTIFIC.fullmatch(text):
         return _decimal(found[1]) * Fraction(10) ** int((found[2] or found[3] or "0").strip("{}"))
     if found := _FRACTION.fullmatch(text) or _SLASHED.fullmatch(text):

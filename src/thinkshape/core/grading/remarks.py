@@ -19,6 +19,11 @@ _CONDITION = re.compile(
       | ^\W{0,4}without\ (?!loss) | 如果""",
     re.IGNORECASE | re.VERBOSE,
 )
+# Every condition has one of these words. Most replies have none, and need not be cut into sentences.
+_CONDITION_WORD = re.compile(
+    r"\b(?=[iuashw])(?:if\b|unless|assuming|suppos|in case|would have been|had |were |should |without )",
+    re.IGNORECASE,
+)
 _ANOTHER_READING = re.compile(r"\b(?:meant|intended|instead|interpret\w*|asked)\b", re.IGNORECASE)
 _CONCLUSION = re.compile(r"\W*(?:so|thus|hence|therefore|final\w*|wait|actually)\b", re.IGNORECASE)
 
@@ -44,6 +49,8 @@ def committed_answer(reply: str, find: Callable[[str], str | None]) -> str | Non
 
 
 def _conditionals(reply: str) -> list[slice]:
+    if "如果" not in reply and not _CONDITION_WORD.search(reply):
+        return []
     edges = [0, *(found.end() for found in _BREAK.finditer(reply)), len(reply)]
     return [
         slice(start, end)

@@ -73,8 +73,10 @@ def _equal_times(answer: str, reference: str) -> bool | None:
 
 
 def _equal_ratios(answer: str, reference: str) -> bool | None:
+    if ":" not in answer or ":" not in reference:
+        return None
     given, wanted = ([read_number(term.strip()) for term in text.split(":")] for text in (answer, reference))
-    if min(len(given), len(wanted)) < 2 or not all(given + wanted):
+    if not all(given + wanted):
         return None
     multiples = {a / b for a, b in zip(given, wanted, strict=False) if a and b}
     return len(given) == len(wanted) and len(multiples) == 1

@@ -11,10 +11,12 @@ WINDOW = 400
 MAX_STATEMENTS = 12
 
 _CUE = re.compile(
-    r"""(?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!naive\ )
+    r"""(?=[abcfmor"'<答\#])(?:    # Each cue's first character, and then word: looking behind is slow.
+        \b(?=answer|correct|right|best|final|my)
+        (?<!wrong\ )(?<!incorrect\ )(?<!tempting\ )(?<!naive\ )
         (?<!each\ correct\ )(?<!per\ correct\ )(?<!each\ )(?<!of\ correct\ )(?<!from\ correct\ )
         (?<!if\ the\ )(?<!whether\ the\ )(?<!find\ the\ )(?<![^I]\ think\ the\ )
-        \b(?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter|pick|statement))
+        (?:answers?|(?:correct|right|best|final|my)\ (?:value|result|option|choice|letter|pick|statement))
         (?:\ (?:to|for)\ (?:the|this|your)\ (?:question|problem))?
         (?:[*_ ]{0,4}(?:[:：=]|[-–—]\ |(?=\(\w\)\.?$)|(?:is|are|(?:should|must|will)\ be)\b[*_ ]{0,3}:?)
            | [*_]{0,2}\ {0,2}(?=\n))
@@ -22,7 +24,7 @@ _CUE = re.compile(
       | ^(?:choice|option): | <answer> | <boxed> | 答案[是为為]?\ ?[:：]?
       | (?<!\#)\#{4}(?=\ {0,3}[-$\\(]{0,3}    # GSM8K's marker, not a Markdown heading
             (?:\d[^\n]{0,20}(?<![a-z]{2}) | [\d,.]{1,20}(?<!\.)\ \w{1,20} | [a-z]\)?)[ \r]{0,3}$)
-      | ^(?-i:A):(?=\ ?[-$.]{0,2}\d)""",
+      | ^(?-i:A):(?=\ ?[-$.]{0,2}\d))""",
     re.IGNORECASE | re.VERBOSE | re.MULTILINE,
 )
 _SENTENCE_END = re.compile(r"(?<![ap]\.m)[.!][*_]{0,2}(?=\s|$)|(?<=\?)|[。\n]|<\\?[/|｜]")
