@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import public_file, read_jsonl
 
+from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion, Problem
 from thinkshape.data.files import write_jsonl
@@ -138,3 +139,11 @@ def test_public_outputs_are_read_verbatim(name):
         )
         for row in read_jsonl(path)
     ]
+
+
+@pytest.mark.parametrize("reason", ["content_filter", "content_filter: RECITATION", "SAFETY", "refusal"])
+def test_a_reply_stopped_by_a_content_policy_counts_as_empty(saved, reason):
+    row = {"completion": "<think>Two and two.</think>It is \\boxed{4}", "finish_reason": reason}
+    [(_, completion)] = read_outputs(saved([row]))
+    assert thinking.split(completion.text) == thinking.Parts("Two and two.It is \\boxed{4}", "", closed=True)
+    assert completion.finish_reason == "stop"

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
+from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion, Problem, check_kind
 from thinkshape.data.cells import Cells
@@ -17,6 +18,8 @@ from thinkshape.data.saved_verdicts import VERDICT, saved_verdict
 # What an earlier scoring concluded. `score` works it out again.
 RESULT_KEYS = ("correct", "given", "timed_out", "reward", "terms", "metrics")
 CUT_OFF_REASONS = ("length", "max_tokens", "max_output_tokens", "max_new_tokens", "model_length")
+# Some servers add the ground, as in "content_filter: RECITATION".
+WITHHELD_REASONS = ("content_filter", "refusal", "safety", "sensitive", "recitation")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 # Spreadsheets group thousands, and pandas adds .0 in a column with gaps. 1.000 could be either, so it fails.
 COUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,\s'’]\d{3}){1,3})(?:[.,]00?)?")
@@ -122,20 +125,24 @@ def _with_verdict(columns: Mapping[str, str] | None) -> dict[str, str]:
 def _completion(text: str, cells: Cells, thinking_open: bool | None) -> Completion:
     tokens, max_tokens = _count(cells, "tokens"), _count(cells, "max_tokens")
     stated_open = _flag(cells, "thinking_open")
+    reason = cells.text("finish_reason").strip().lower()
+    if text and reason.startswith(WITHHELD_REASONS):
+        # As in an evaluation over an API: what got through is kept as thinking, and never graded.
+        text = thinking.join(text.replace(thinking.OPEN, "").replace(thinking.CLOSE, ""), "")
     return Completion(
         text,
         tokens=tokens,
         thinking_tokens=_count(cells, "thinking_tokens"),
         prompt_tokens=_count(cells, "prompt_tokens"),
         max_tokens=max_tokens,
-        finish_reason=_finish_reason(cells, tokens, max_tokens),
+        finish_reason=_finish_reason(reason, tokens, max_tokens),
         thinking_open=stated_open if thinking_open is None else thinking_open,
         discarded_tokens=_count(cells, "discarded_tokens") or 0,
     )
 
 
-def _finish_reason(cells: Cells, tokens: int | None, max_tokens: int | None) -> Literal["stop", "length"]:
-    if reason := cells.text("finish_reason").strip().lower():
+def _finish_reason(reason: str, tokens: int | None, max_tokens: int | None) -> Literal["stop", "length"]:
+    if reason:
         return "length" if reason in CUT_OFF_REASONS else "stop"
     return "length" if tokens and max_tokens and tokens >= max_tokens else "stop"
 
