@@ -9,6 +9,12 @@ from thinkshape.data.roles import USUAL_NAMES, normal_name
 from thinkshape.data.rows import Row
 from thinkshape.data.values import as_typed, comparable, is_blank, plain, unpacked
 
+# The columns that may hold each role, themselves or inside an object.
+_OUTER_NAMES = {
+    role: {normal_name(outer) for group in groups for name in group for outer in (name, name.split(".")[0])}
+    for role, groups in USUAL_NAMES.items()
+}
+
 
 class Cells:
     """Remembers which columns were taken, so that the others can be kept as `meta`."""
@@ -88,6 +94,8 @@ class Cells:
         return self._found[role]
 
     def _usual_cells(self, role: str) -> dict[str, Any]:
+        if _OUTER_NAMES[role].isdisjoint(self._spellings):  # A row lacks most roles.
+            return {}
         # A column that the user gave to one role plays no other.
         claimed = {name for cell in self._named.values() for name in cell}
         for group in USUAL_NAMES[role]:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Set
 from typing import Any, TextIO
 
 from thinkshape.core.errors import UserError
+from thinkshape.data.json_scanner import JsonScanner, TooLong
 from thinkshape.data.roles import normal_name
-from thinkshape.data.rows import Numeral, Row, bounded_lines, numbered_rows, object_row
+from thinkshape.data.rows import Numeral, Row, bounded_lines, numbered_rows, object_row, too_long
 
-MAX_DOCUMENT_CHARACTERS = 500_000_000
+# An object that wraps its rows is read whole, at up to eight bytes a character.
+MAX_DOCUMENT_CHARACTERS = 50_000_000
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -47,33 +49,57 @@ def _line_row(line: str, place: str) -> Row:
 
 
 def read_json_document(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
+    scanner = JsonScanner(text, DECODER)
+    if scanner.take("["):
+        return numbered_rows(_listed_items(scanner, name), name)
+    # `datasets` and pandas write JSON Lines under the name .json.
+    has_lines = _has_several_objects(scanner)
+    text.seek(0)
+    return read_json_lines(text, name, known) if has_lines else _read_whole(text, name, known)
+
+
+def _listed_items(scanner: JsonScanner, name: str) -> Iterator[Any]:
+    count = 0
+    try:
+        while not scanner.take("]"):
+            if count and not scanner.take(","):
+                raise scanner.error("Expecting ',' delimiter")
+            count += 1
+            yield scanner.value()
+        if scanner.peek():
+            raise scanner.error("Extra data")
+    except TooLong:
+        raise too_long(f"{name}, row {count}") from None
+    except UnicodeDecodeError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise _invalid(error, name) from None
+
+
+def _has_several_objects(scanner: JsonScanner) -> bool:
+    try:
+        return isinstance(scanner.value(), dict) and bool(scanner.peek())
+    except (TooLong, ValueError, RecursionError):
+        return False
+
+
+def _read_whole(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
     content = text.read(MAX_DOCUMENT_CHARACTERS + 1)
     if len(content) > MAX_DOCUMENT_CHARACTERS:
         raise UserError(
-            f"{name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters for a .json file. "
-            "Save it as .jsonl, with one object on each line."
+            f"{name} is longer than the limit of {MAX_DOCUMENT_CHARACTERS:,} characters for a .json file "
+            "that is not a list. Save its rows as one list, or as .jsonl with one object on each line."
         )
     if not content or content.isspace():
         return iter(())
     try:
         document = DECODER.decode(content)
     except (ValueError, RecursionError) as error:
-        if not isinstance(error, json.JSONDecodeError):
-            raise UserError(f"{name}: not valid JSON ({_fault(error)}). Correct the file.") from None
-        if error.msg != "Extra data" or not content.lstrip().startswith("{"):
-            raise UserError(
-                f"{name}, line {error.lineno}: not valid JSON ({_fault(error)}). "
-                "Write one list of objects, or one object on each line."
-            ) from None
-        # `datasets` and pandas write JSON Lines under the name .json.
-        text.seek(0)
-        return read_json_lines(text, name, known)
+        raise _invalid(error, name) from None
     return numbered_rows(_rows_in(document, name, known), name)
 
 
 def _rows_in(document: Any, name: str, known: Set[str]) -> list[Any]:
-    if isinstance(document, list):
-        return document
     if not isinstance(document, dict):
         raise UserError(f"{name} holds a single value. It must hold a list of objects, one for each row.")
     lists = {
@@ -94,6 +120,15 @@ def _rows_in(document: Any, name: str, known: Set[str]) -> list[Any]:
             f'{name} holds no list of rows. Write it as [{{"question": "...", "answer": "..."}}].'
         )
     return next(iter(tables.values()), [])
+
+
+def _invalid(error: Exception, name: str) -> UserError:
+    if not isinstance(error, json.JSONDecodeError):
+        return UserError(f"{name}: not valid JSON ({_fault(error)}). Correct the file.")
+    return UserError(
+        f"{name}, line {error.lineno}: not valid JSON ({_fault(error)}). "
+        "Write one list of objects, or one object on each line."
+    )
 
 
 def _fault(error: Exception) -> str:

@@ -11,6 +11,7 @@ from thinkshape.core.errors import UserError
 from thinkshape.data.rows import Row, numbered_rows
 
 BATCH_ROWS = 256
+BUFFER_BYTES = 1 << 18
 
 
 def read_parquet(path: Path, gzipped: bool) -> Iterator[Row]:
@@ -29,7 +30,10 @@ def _items(file: IO[bytes], name: str) -> Iterator[dict[str, Any]]:
     import pyarrow.parquet as pq
 
     try:
-        for batch in pq.ParquetFile(file).iter_batches(BATCH_ROWS):
+        # Without a buffer, a whole row group is read at once, and pandas writes a million rows as one.
+        for batch in pq.ParquetFile(file, buffer_size=BUFFER_BYTES, pre_buffer=False).iter_batches(
+            BATCH_ROWS
+        ):
             if len(set(batch.schema.names)) < batch.num_columns:
                 raise ValueError("two columns have the same name")
             # Widened directly, a 32-bit 0.1 would become 0.10000000149.
