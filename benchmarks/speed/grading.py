@@ -30,18 +30,18 @@ class Output(NamedTuple):
     mislabelled: bool = False
 
 
-def contenders(data: Path, labels: str = "published") -> dict[str, Callable[[], float]]:
+def contenders(data: Path) -> dict[str, Callable[[], float]]:
     """Each call grades every output once, and returns outputs a second.
 
-    thinkshape must agree with as many `labels` as the baseline: the "published" ones, or the "corrected"
-    ones, in which the ten that the data's README lists as wrong are reversed. Both counts are printed.
+    thinkshape must agree with as many labels as the baseline, once the ten that the data's README lists as
+    wrong are corrected. The count for the labels as published is printed too.
     """
     agreed: dict[str, int] = {}
 
     def run(name: str) -> float:
         command = [sys.executable, "-P", __file__, name, str(data)]
         result = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
-        agreed[name] = result[labels]
+        agreed[name] = result["corrected"]
         print(
             f"{name}: {result['outputs']:,} outputs in {result['seconds']:.1f} s; agrees with "
             f"{result['published']:,} published labels and {result['corrected']:,} corrected ones",
@@ -54,7 +54,7 @@ def contenders(data: Path, labels: str = "published") -> dict[str, Callable[[], 
             run("baseline")
         speed = run("thinkshape")
         if agreed["thinkshape"] < agreed["baseline"]:
-            raise RuntimeError(f"thinkshape agrees with fewer {labels} labels than the baseline: {agreed}")
+            raise RuntimeError(f"thinkshape agrees with fewer labels than the baseline: {agreed}")
         return speed
 
     return {"baseline": partial(run, "baseline"), "thinkshape": ours}

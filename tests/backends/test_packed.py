@@ -1,9 +1,12 @@
 """The packed path against the plain one, in float32."""
 
 import pytest
+import tiny
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from safetensors.torch import load_file
+from support import read_jsonl
 from transformers import AutoConfig, AutoModelForCausalLM, TrainerCallback
 
 import thinkshape as ts
@@ -164,6 +167,19 @@ def test_a_sampling_setting_of_trls_own_is_obeyed(trained_run, tmp_path):
 
     small_grpo(trained_run, tmp_path, reward, steps=1, temperature=5, engine={"top_k": 1}).train()
     assert [len(group) for group in groups] == [1]
+
+
+@pytest.mark.parametrize("lora", [None, True])
+def test_every_stage_runs_in_bfloat16(tiny_model, tmp_path, lora):
+    def run(precision):
+        overrides = {"precision": precision, "sft.lora": lora, "grpo.lora": lora, "evaluate.models": ["grpo"]}
+        result = ts.run(tiny.recipe(tiny_model), tmp_path / precision, overrides=overrides)
+        log = read_jsonl(result.folder / result.stages[1]["folder"] / "metrics.jsonl")
+        return [step["loss"] for step in log], load_file(result.model / "model.safetensors")
+
+    losses, weights = run("bfloat16")
+    assert losses == pytest.approx(run("float32")[0], rel=0.01)
+    assert all(weight.dtype == torch.bfloat16 and weight.isfinite().all() for weight in weights.values())
 
 
 def test_the_installed_trl_is_the_one_that_was_checked():

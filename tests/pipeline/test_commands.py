@@ -35,7 +35,9 @@ def test_init_writes_each_recipe(cli, name):
 def test_a_run_ends_with_a_table_and_an_example(cli, trained_run):
     status, out, err = cli("run", trained_run.folder)
     assert status == 0 and "done already" in err
-    assert all(part in out for part in ("accuracy", "base", "sft", "grpo", "Thinking", "what it finds", "Reply"))
+    assert all(
+        part in out for part in ("accuracy", "base", "sft", "grpo", "Thinking", "what it finds", "Reply")
+    )
 
 
 def test_json_is_all_that_a_training_run_prints(cli, tiny_model, tmp_path):

@@ -35,7 +35,7 @@ def test_got_r1(name):
     assert recipe.model == f"Qwen/Qwen3-{GOT[name]}"
     assert terms(recipe, GRAPH) == {"task": 0.1, "graph": 0.1, "format": 0.1, "length": -0.025}
     assert [source.source for source in recipe.data.train] == ["gsm8k", "math"]
-    assert has(recipe.traces, model="base", replace=True)
+    assert has(recipe.traces, model="base", replace=True) and recipe.hardware.strategy == "zero3"
     assert has(recipe.sft, epochs=1, batch_size=128, learning_rate=2e-5, schedule="cosine", warmup=0.05)
     assert has(recipe.sft, max_tokens=8192, lora=None)
     assert has(recipe.grpo, steps=165, group_size=5, learning_rate=1e-6, schedule="cosine", beta=0.04)

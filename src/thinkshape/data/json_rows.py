@@ -10,7 +10,7 @@ from thinkshape.data.roles import normal_name
 from thinkshape.data.rows import Numeral, Row, bounded_lines, numbered_rows, object_row, too_long
 
 # An object that wraps its rows is read whole, at up to eight bytes a character.
-MAX_DOCUMENT_CHARACTERS = 50_000_000
+MAX_DOCUMENT_CHARACTERS = 500_000_000
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

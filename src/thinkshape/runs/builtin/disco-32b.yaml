@@ -3,6 +3,7 @@
 model: deepseek-ai/DeepSeek-R1-Distill-Qwen-32B
 method: {name: diversity, reward: paper}
 seed: 0
+hardware: {processes: all, strategy: fsdp}
 
 data: # for local copies: --set data.folder=DIR
   train: {source: openr1-math, limit: 962}

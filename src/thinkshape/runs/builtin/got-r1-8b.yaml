@@ -3,6 +3,7 @@
 model: Qwen/Qwen3-8B
 method: {name: graph, reward: paper}
 seed: 0
+hardware: {processes: all, strategy: zero3}
 
 data: # for local copies: --set data.folder=DIR
   train: [gsm8k, math] # their training splits, about 15,000 problems
