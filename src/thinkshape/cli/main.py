@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import annotate, audit, compare, models, recipes, report, score, study
+from thinkshape.cli import annotate, audit, compare, export, models, recipes, report, score, study
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import BudgetSpent, UserError
 
@@ -24,6 +24,7 @@ app.command("compare")(compare.compare)
 app.command("study")(study.study)
 app.command("audit")(audit.audit)
 app.command("report")(report.report)
+app.command("export")(export.export)
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,0 +1,162 @@
+"""What launch.sh does before and after each of verl's stages.
+
+python stages.py overrides STAGE       print the stage's overrides, one a line
+python stages.py finish STAGE [STEP]   make output/STAGE/model from the last checkpoint, or from STEP's
+"""
+
+import argparse
+import math
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from typing import Any
+
+from pyarrow import parquet
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, GenerationConfig
+
+from thinkshape.adapters.verl import override, read_manifest
+from thinkshape.backends.chat import Chat
+from thinkshape.core.errors import UserError
+from thinkshape.core.prompts import Prompt
+from thinkshape.pipeline.model_card import write_card
+from thinkshape.progress import note
+
+BUNDLE = Path(__file__).resolve().parent
+MANIFEST = read_manifest(BUNDLE)
+TRUST = {"trust_remote_code": MANIFEST["trust_remote_code"]}
+
+
+def overrides(stage: str) -> list[str]:
+    for library, checked in MANIFEST["versions"].items():
+        with suppress(PackageNotFoundError):
+            if version(library) != checked:
+                note(f"Warning: this bundle is for {library} {checked}, and {version(library)} is installed.")
+    lines = (BUNDLE / f"{stage}.overrides").read_text(encoding="utf-8").splitlines()
+    # Ray's workers have working folders of their own.
+    settings = {line.partition("=")[0]: _with_full_path(line) for line in map(str.strip, lines) if line}
+    model = _first_model(stage)
+    chat = Chat(AutoTokenizer.from_pretrained(model, **TRUST))
+    config = AutoConfig.from_pretrained(model, **TRUST).get_text_config()
+    context = getattr(config, "max_position_embeddings", None) or math.inf
+    group = "model" if stage == "sft" else "actor_rollout_ref.model"
+    measured = {f"{group}.path": model} | (_sft_sizes if stage == "sft" else _grpo_sizes)(chat, context)
+    trained_layers = (MANIFEST[stage]["lora"] or {}).get("last_layers")
+    if trained_layers and (frozen := "|".join(map(str, range(config.num_hidden_layers - trained_layers)))):
+        measured[f"{group}.exclude_modules"] = rf"\D*\.({frozen})\..*"
+    return list((settings | {key: override(key, value) for key, value in measured.items()}).values())
+
+
+def _with_full_path(line: str) -> str:
+    path = re.fullmatch(r"([\w.]+)='\./([\w./-]+)'", line)
+    return override(path[1], str(BUNDLE / path[2])) if path else line
+
+
+def _first_model(stage: str) -> str:
+    if stage == "grpo" and "sft" in MANIFEST:
+        if not (BUNDLE / "output/sft/model").is_dir():
+            raise UserError("GRPO starts from output/sft/model. Run `bash launch.sh sft` first.")
+        return str(BUNDLE / "output/sft/model")
+    name: str = MANIFEST["model"]
+    return os.environ.get("MODEL") or (str(BUNDLE / name) if name.startswith("./") else name)
+
+
+def _sft_sizes(chat: Chat, context: float) -> dict[str, Any]:
+    sft, rows = MANIFEST["sft"], parquet.read_table(BUNDLE / "sft.parquet").to_pylist()
+    limit, overlong = min(sft["max_tokens"], context), []
+    for row in rows:
+        *asked, answer = row["messages"]
+        if len(chat.prompt_ids(asked)) + len(chat.target_ids(answer["content"])) > limit:
+            overlong.append(row["id"])
+    if overlong:
+        finding = f"{len(overlong):,} example(s) pass the limit of {limit:,} tokens"
+        if sft["overlong"] == "stop":
+            raise UserError(
+                f"{finding}, such as problem {overlong[0]}, and cutting would lose their answers. "
+                "Export again with a higher `sft.max_tokens`, or with `sft.overlong: drop`."
+            )
+        note(f"{finding}, and are left out: {', '.join(overlong)}")
+    if not (batches := (len(rows) - len(overlong)) // sft["batch_size"]):
+        raise UserError(
+            "Less than one batch of examples is left. Export again with a higher `sft.max_tokens`."
+        )
+    steps = {"trainer.total_training_steps": math.ceil(sft["epochs"] * batches)} if overlong else {}
+    return {"data.max_length": limit} | steps
+
+
+def _grpo_sizes(chat: Chat, context: float) -> dict[str, Any]:
+    """verl would cut the start off a prompt that is longer than it is told to expect."""
+    files = filter(Path.exists, (BUNDLE / "grpo.parquet", BUNDLE / "validation.parquet"))
+    prompts = (messages for file in files for messages in parquet.read_table(file)["prompt"].to_pylist())
+    longest = max(len(chat.prompt_ids(messages, MANIFEST["prompt"]["prefix"])) for messages in prompts)
+    if (needed := longest + MANIFEST["grpo"]["max_tokens"]) > context:
+        raise UserError(
+            f"The longest prompt and its answer need {needed:,} tokens, but the model reads at most "
+            f"{context:,}. Export again with a lower `grpo.max_tokens`."
+        )
+    return {"data.max_prompt_length": longest}
+
+
+def finish(stage: str, step: str | None) -> Path:
+    """A plain model with its prompt, as a local run leaves it."""
+    checkpoints, model = BUNDLE / "output" / stage / "checkpoints", BUNDLE / "output" / stage / "model"
+    with suppress(FileNotFoundError):
+        step = step or (checkpoints / "latest_checkpointed_iteration.txt").read_text("utf-8").strip()
+    saved = checkpoints / f"global_step_{step}" / ("actor" if stage == "grpo" else "")
+    if not (saved / "huggingface").is_dir():
+        raise UserError(f"{checkpoints} has no checkpoint{f' of step {step}' if step else ''}.")
+    draft = model.with_name("model.unfinished")
+    shutil.rmtree(draft, ignore_errors=True)
+    if MANIFEST[stage]["lora"]:
+        _merge_lora(saved, draft)
+    else:
+        shutil.copytree(saved / "huggingface", draft)
+    chat = Chat(AutoTokenizer.from_pretrained(draft, **TRUST))
+    _keep_only_stop_tokens(draft, chat)
+    write_card(draft, chat, Prompt(**MANIFEST["prompt"]), **MANIFEST["card"])
+    shutil.rmtree(model, ignore_errors=True)
+    return draft.replace(model)
+
+
+def _merge_lora(saved: Path, folder: Path) -> None:
+    from peft import PeftModel
+
+    parts = folder.with_name("model.parts")
+    shutil.rmtree(parts, ignore_errors=True)
+    merger = [sys.executable, "-m", "verl.model_merger", "merge", "--backend", "fsdp"]
+    merger += ["--trust-remote-code"] if MANIFEST["trust_remote_code"] else []
+    subprocess.run([*merger, "--local_dir", str(saved), "--target_dir", str(parts)], check=True)
+    base = AutoModelForCausalLM.from_pretrained(parts, **TRUST)
+    PeftModel.from_pretrained(base, parts / "lora_adapter").merge_and_unload().save_pretrained(folder)
+    AutoTokenizer.from_pretrained(parts, **TRUST).save_pretrained(folder)
+    shutil.rmtree(parts)
+
+
+def _keep_only_stop_tokens(folder: Path, chat: Chat) -> None:
+    """The end of a turn must stop generation, and sampling defaults would change what "greedy" means."""
+    has_own = (folder / "generation_config.json").exists()
+    own: Any = GenerationConfig.from_pretrained(folder) if has_own else GenerationConfig()
+    declared = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
+    stops = [token for token in dict.fromkeys([chat.end_of_turn, *declared]) if token is not None]
+    plain = GenerationConfig(bos_token_id=own.bos_token_id, eos_token_id=stops, pad_token_id=own.pad_token_id)
+    plain.save_pretrained(folder)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("action", choices=["overrides", "finish"])
+    parser.add_argument("stage", choices=[stage for stage in ("sft", "grpo") if stage in MANIFEST])
+    parser.add_argument("step", nargs="?")
+    given = parser.parse_args()
+    try:
+        if given.action == "overrides":
+            print("\n".join(overrides(given.stage)))
+        else:
+            note(f"{given.stage}: the model is {finish(given.stage, given.step)}")
+    except UserError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
