@@ -4,8 +4,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 MERMAID := tests/mermaid/real
 LLAMA := .llama/env
+VERL := tests/export/real_verl
 
-.PHONY: demo demo-diversity gsm8k-small test lint install lock llama-server
+.PHONY: demo demo-diversity gsm8k-small test lint check-verl install lock llama-server
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -27,6 +28,15 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Exported bundles against real verl, which needs an older transformers and so an environment of its own.
+check-verl: $(INSTALLED) .verl/.installed
+	LOCAL_PYTHON=$(CURDIR)/$(BIN)/python OMP_NUM_THREADS=1 .verl/bin/pytest --noconftest $(VERL)/check.py
+
+.verl/.installed: $(VERL)/requirements.txt
+	$(PYTHON) -m venv --clear .verl
+	.verl/bin/pip install --quiet --no-compile --no-deps --requirement $< --editable .
+	touch $@
 
 install: $(INSTALLED)
 

@@ -37,8 +37,8 @@ def overrides(stage: str) -> list[str]:
             if version(library) != checked:
                 note(f"Warning: this bundle is for {library} {checked}, and {version(library)} is installed.")
     lines = (BUNDLE / f"{stage}.overrides").read_text(encoding="utf-8").splitlines()
-    # Ray's workers have working folders of their own.
-    settings = {line.partition("=")[0]: _with_full_path(line) for line in map(str.strip, lines) if line}
+    lines = [line for line in map(str.strip, lines) if line and not line.startswith("#")]
+    settings = {line.partition("=")[0]: _with_full_path(line) for line in lines}
     model = _first_model(stage)
     chat = Chat(AutoTokenizer.from_pretrained(model, **TRUST))
     config = AutoConfig.from_pretrained(model, **TRUST).get_text_config()
@@ -52,6 +52,7 @@ def overrides(stage: str) -> list[str]:
 
 
 def _with_full_path(line: str) -> str:
+    """Ray's workers have working folders of their own."""
     path = re.fullmatch(r"([\w.]+)='\./([\w./-]+)'", line)
     return override(path[1], str(BUNDLE / path[2])) if path else line
 

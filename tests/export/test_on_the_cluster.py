@@ -1,0 +1,129 @@
+"""The bundle's own programs, without verl. real_verl/check.py runs them with it."""
+
+import json
+import os
+import runpy
+import shutil
+import subprocess
+from types import SimpleNamespace
+
+import pytest
+import tiny
+from pyarrow import parquet
+
+import thinkshape as ts
+from thinkshape.pipeline.export import export_to_verl
+from thinkshape.pipeline.export.scale import Cluster
+
+# It stands in for Python: it logs its arguments, and answers for stages.py.
+RECORDER = """#!/usr/bin/env bash
+printf '%s|' "$@" >>"$CALLS" && echo >>"$CALLS"
+[[ $2 == overrides ]] && printf '%s\\n' "a='\\$(touch x) *'" b=1
+[[ $2 == finish ]] && mkdir -p "output/$3/model"
+[[ $2 != "${FAILING:-}" ]]
+"""
+
+
+def exported(folder, model="owner/model", nodes=1, **changes):
+    changes = {"data.train.limit": 4, "sft.batch_size": 2, "method": "plain"} | changes
+    export_to_verl(tiny.recipe(model), folder / "my bundle", Cluster(nodes, 2), changes, run=folder / "run")
+    return folder / "my bundle"
+
+
+def launch(bundle, *arguments, **variables):
+    python, calls = bundle.with_name("python"), bundle.with_name("calls")
+    python.write_text(RECORDER)
+    python.chmod(0o755)
+    calls.write_text("")
+    variables |= {"PATH": os.environ["PATH"], "PYTHON": str(python), "CALLS": str(calls)}
+    done = subprocess.run(["bash", bundle / "launch.sh", *arguments], env=variables, capture_output=True)
+    return done.returncode, calls.read_text().splitlines(), done.stderr.decode()
+
+
+def test_the_script_runs_each_stage_once_and_stops_at_a_failure(tmp_path):
+    bundle = exported(tmp_path)
+    subprocess.run(["bash", "-n", bundle / "launch.sh"], check=True)
+    status, calls, _ = launch(bundle, FAILING="overrides")
+    assert (status, len(calls)) == (1, 1)
+    status, calls, _ = launch(bundle, FAILING="verl.trainer.main_ppo")
+    assert (status, len(calls)) == (1, 5)
+    assert "|--nnodes=1|--nproc_per_node=2|" in calls[1]
+    assert calls[1].endswith("|-m|verl.trainer.sft_trainer|a='$(touch x) *'|b=1|")
+    assert launch(bundle, "grpo", "c=d e")[:2] == (
+        0,
+        [
+            "stages.py|overrides|grpo|",
+            "-m|verl.trainer.main_ppo|a='$(touch x) *'|b=1|c=d e|",
+            "stages.py|finish|grpo|",
+        ],
+    )
+    assert launch(bundle)[:2] == (0, [])
+    assert "no stage 'rl'" in launch(bundle, "rl")[2]
+
+
+def test_several_nodes_need_their_addresses_and_only_the_first_runs_grpo(tmp_path):
+    bundle = exported(tmp_path, nodes=2)
+    assert "NODE_RANK" in launch(bundle)[2]
+    assert "RAY_ADDRESS" in launch(bundle, NODE_RANK="0", MASTER_ADDR="head")[2]
+    status, calls, _ = launch(bundle, NODE_RANK="1", MASTER_ADDR="head")
+    assert (status, len(calls)) == (0, 2)
+    assert "|--nnodes=2|--nproc_per_node=2|--node_rank=1|--master_addr=head|" in calls[1]
+
+
+@pytest.mark.parametrize("name", ["graph", "diversity"])
+@pytest.mark.parametrize("reward", ["paper", "guarded"])
+def test_the_reward_equals_the_trl_adapters(tmp_path, name, reward):
+    method = {"graph": ts.GraphMethod, "diversity": ts.DiversityMethod}[name](reward=reward)
+    bundle = exported(tmp_path, method={"name": name, "reward": reward}, sft=None, **{"grpo.max_tokens": 400})
+    score = runpy.run_path(str(bundle / "reward.py"))["compute_score"]
+    row = parquet.read_table(bundle / "grpo.parquet").to_pylist()[0]
+    (problem,) = ts.load_problems("generated", limit=1)
+
+    class Trainer:
+        """A character is a token."""
+
+        args, eos_token_ids = SimpleNamespace(max_completion_length=400), (0,)
+        processing_class = SimpleNamespace(decode=lambda ids, **_: "".join(map(chr, ids)), eos_token_id=0)
+
+        def log(self, name, value): ...
+
+    good, totals = method.annotate(problem), set()
+    for text in (good, good.rpartition("\\boxed")[0], good[:60]):
+        columns = {"question": [problem.question], "answer": [problem.answer], "trace": [problem.trace]}
+        (expected,) = ts.trl_reward(method)([""], [text], [[*map(ord, text), 0]], Trainer().log, **columns)
+        extra = row["extra_info"] | {"completion": {"tokens": len(text) + 1, "thinking_open": False}}
+        assert score(row["data_source"], text, problem.answer, extra)["score"] == expected
+        totals.add(expected)
+    assert len(totals) > 1
+
+
+def test_what_is_too_long_is_refused_and_never_cut(tmp_path, tiny_model):
+    bundle = exported(tmp_path, tiny_model, sft={"batch_size": 2, "max_tokens": 20})
+    with pytest.raises(ts.UserError, match=r"4 example\(s\) pass the limit of 20 tokens"):
+        runpy.run_path(str(bundle / "stages.py"))["overrides"]("sft")
+    bundle = exported(tmp_path, tiny_model, sft=None, **{"grpo.max_tokens": 500})
+    with pytest.raises(ts.UserError, match="reads at most 512"):
+        runpy.run_path(str(bundle / "stages.py"))["overrides"]("grpo")
+
+
+def test_sfts_model_starts_grpo_and_is_evaluated_with_its_prompt(tmp_path, tiny_model, cli):
+    bundle = exported(tmp_path, tiny_model, method="graph", **{"grpo.lora.last_layers": 1})
+    stages = runpy.run_path(str(bundle / "stages.py"))
+    with pytest.raises(ts.UserError, match=r"launch\.sh sft"):
+        stages["overrides"]("grpo")
+    with pytest.raises(ts.UserError, match="no checkpoint"):
+        stages["finish"]("sft", None)
+    shutil.copytree(tiny_model, bundle / "output/sft/checkpoints/global_step_2/huggingface")
+    (bundle / "output/sft/checkpoints/latest_checkpointed_iteration.txt").write_text("2")
+    model = stages["finish"]("sft", None)
+    assert {
+        f"actor_rollout_ref.model.path='{model}'",
+        f"data.train_files='{bundle}/grpo.parquet'",
+        "actor_rollout_ref.model.exclude_modules='\\D*\\.(0)\\..*'",
+    } <= set(stages["overrides"]("grpo"))
+
+    def prompt_tokens(*arguments):
+        _, stdout, _ = cli("eval", *arguments, "--on", "generated", "--limit", 1, "--max-tokens", 2, "--json")
+        return json.loads(stdout)["prompt_tokens"]
+
+    assert prompt_tokens(model) == prompt_tokens(tiny_model, "--method", "graph") > prompt_tokens(tiny_model)
