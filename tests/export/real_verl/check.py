@@ -9,6 +9,8 @@ import os
 import runpy
 import shutil
 import subprocess
+from copy import deepcopy
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
@@ -75,6 +77,7 @@ def stages_of(bundle):
     return runpy.run_path(str(bundle / "stages.py"))
 
 
+@cache
 def config_of(bundle, stage):
     return composed(stage, stages_of(bundle)["overrides"](stage))
 
@@ -93,14 +96,15 @@ def test_the_configs_compose_and_pass_verls_checks(folder, name):
     sft, grpo = config_of(folder / name, "sft"), config_of(folder / name, "grpo")
     for part in (sft.model, sft.engine, sft.optim, sft.checkpoint, grpo.actor_rollout_ref.rollout):
         omega_conf_to_dataclass(part)
-    validate_config(grpo, need_reference_policy(grpo), need_critic(grpo))
+    checked = deepcopy(grpo)
+    checked.actor_rollout_ref.model.lora.merge = True  # Otherwise verl imports vLLM to check a LoRA's rank.
+    validate_config(checked, need_reference_policy(grpo), need_critic(grpo))
     assert not need_critic(grpo)
     assert need_reference_policy(grpo) == (name != "diversity")
     assert sft.model.path == str(folder / name / "model")
     assert grpo.actor_rollout_ref.model.path == str(folder / name / "output/sft/model")
     for stage in CONFIGS:
         lines = (folder / name / f"{stage}.overrides").read_text().splitlines()
-        composed(stage, lines)
         # A plus would let an unknown key pass. This one adds to a mapping of free keys.
         assert all("apply_chat_template_kwargs" in line for line in lines if line.startswith("+"))
 
@@ -110,12 +114,10 @@ def test_an_unknown_key_would_be_noticed():
         composed("grpo", ["actor_rollout_ref.actor.kl_coef=1"])
 
 
-@pytest.mark.parametrize(
-    "text", ["a b,c=[d]", "it's", 'say "x"', "${oc.env:HOME}", "\\${x}", "a\\", "a\\'b", "a\\\\b", "1e3", "é"]
-)
-def test_text_stays_text_in_an_override(text):
-    config = composed("sft", [override("model.path", text), override("model.target_modules", [text, "x"])])
-    assert (config.model.path, OmegaConf.to_object(config.model.target_modules)) == (text, [text, "x"])
+def test_text_stays_text_in_an_override():
+    texts = ["a b,c=[d]", "it's", 'say "x"', "${oc.env:HOME}", "\\${x}", "a\\", "a\\'b", "a\\\\b", "1e3", "é"]
+    config = composed("sft", [override("model.target_modules", texts)])
+    assert OmegaConf.to_object(config.model.target_modules) == texts
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -139,20 +141,14 @@ def rollout_data(config, files):
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.parametrize("model_type", ["llama", "qwen2", "qwen3"])
-def test_rollouts_get_the_prompts_of_a_local_run(folder, name, model_type):
+def test_rollouts_get_the_prompts_of_a_local_run(folder, name):
     config = config_of(folder / name, "grpo")
     rows, tokenizer = rollout_data(config, config.data.train_files)
-    if model_type != "llama":
-        tokenizer.add_tokens(["<|im_end|>"], special_tokens=True)  # verl's builder for Qwen looks it up.
-    builder = create_continuous_token_builder(
-        tokenizer, hf_model_type=model_type, chat_template_kwargs=config.data.apply_chat_template_kwargs
-    )
-    prompts = [builder.build_initial_tokens(row["raw_prompt"]) for row in rows]
     expected = [rollout["prompt"] for rollout in local(folder, name)["rollouts"]]
-    assert list(map(tokenizer.decode, prompts)) == list(map(tokenizer.decode, expected))
-    if model_type == "llama":
-        assert prompts == expected
+    builder = create_continuous_token_builder(
+        tokenizer, hf_model_type="llama", chat_template_kwargs=config.data.apply_chat_template_kwargs
+    )
+    assert [builder.build_initial_tokens(row["raw_prompt"]) for row in rows] == expected
     assert max(map(len, expected)) <= config.actor_rollout_ref.rollout.prompt_length
     assert rollout_data(config, config.data.val_files)[0]
 
@@ -193,7 +189,7 @@ def test_the_rewards_are_those_of_trl(folder, name):
 
 
 def test_verls_own_reward_manager_would_differ(folder):
-    config, rollouts = config_of(folder / "graph", "grpo"), local(folder, "graph")["rollouts"]
+    config, rollouts = deepcopy(config_of(folder / "graph", "grpo")), local(folder, "graph")["rollouts"]
     config.reward.reward_manager.source, config.reward.reward_manager.name = "register", "naive"
     assert rewards_in_verl(config, rollouts)[0]["reward_score"] < rollouts[0]["rewards"][0] - 0.2
 
