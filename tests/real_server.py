@@ -23,11 +23,12 @@ def find_program():
 
 
 @contextmanager
-def serving(log_folder, *options):
+def serving(log_folder, *options, model=None):
     """Gives the URL. The server has two slots of CONTEXT tokens each."""
     program = find_program()
     require(program, "needs llama-server: put it on PATH, or install micromamba and run `make llama-server`")
-    command = [program, "--model", model_file(), "--ctx-size", 2 * CONTEXT, "--parallel", 2, "--threads", 1]
+    command = [program, "--model", model or model_file(), "--ctx-size", 2 * CONTEXT]
+    command += ["--parallel", 2, "--threads", 1]
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command += ["--host", "127.0.0.1", "--port", port, "--no-warmup", *options]
@@ -77,7 +78,7 @@ def write_gguf(source, path, precision="Q8_0"):
     writer.add_head_count(heads["q_proj"])
     writer.add_head_count_kv(heads["k_proj"])
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_freq_base(config.get("rope_parameters", config)["rope_theta"])
 
     tokenizer = json.loads((source / "tokenizer.json").read_text())
     vocabulary = tokenizer["model"]["vocab"]

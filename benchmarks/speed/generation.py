@@ -1,4 +1,4 @@
-"""Greedy answers to the first GSM8K test problems, from the quick start's base model.
+"""Greedy answers to the first GSM8K test problems, from the quick start's SFT model, with its settings.
 
 The baseline and thinkshape get the same batches, sorted by length, in the same precision.
 """
@@ -7,6 +7,7 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -19,22 +20,36 @@ from thinkshape.backends.hardware import device
 from thinkshape.backends.local import LocalModel
 from thinkshape.core.types import Request
 from thinkshape.methods.registry import prompt_for
+from thinkshape.runs.loading import load_recipe
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 import real_server
 
 PROMPTS = 128
-BATCH = 64
-MAX_TOKENS = 256
+RECIPE = load_recipe("quickstart")
+BATCH, MAX_TOKENS = RECIPE.evaluate.batch_size, RECIPE.evaluate.max_tokens
+SLOT_TOKENS = 512
 
 
 def contenders(data: Path) -> dict[str, Callable[[], float]]:
+    # `make demo` has left it there, or it is trained now.
+    run = ts.run("quickstart", dry_run=True)
+    sft = next(stage for stage in run.stages if stage["stage"] == "sft")
+    if sft["status"] == "pending":
+        ts.run("quickstart", until="sft")
+    model = run.folder / sft["folder"] / "model"
     problems = ts.load_problems(data / "benchmarks" / "gsm8k_test.jsonl", limit=PROMPTS)
     problems.sort(key=lambda problem: -len(problem.question))
-    requests = [prompt_for(None, None).request(problem, MAX_TOKENS) for problem in problems]
-    found = {"baseline": apart(_transformers, requests), "thinkshape": apart(_thinkshape, requests)}
+    requests = [
+        prompt_for(ts.GraphMethod(), None, evaluation=True).request(problem, MAX_TOKENS)
+        for problem in problems
+    ]
+    found = {
+        "baseline": apart(_transformers, model, requests),
+        "thinkshape": apart(_thinkshape, model, requests),
+    }
     if real_server.find_program():
-        return found | {"llama.cpp, Q8_0": apart(_llama_cpp, requests)}
+        return found | {"llama.cpp, Q8_0": apart(_llama_cpp, model, requests)}
     print("llama.cpp is left out, since there is no llama-server.", file=sys.stderr)
     return found
 
@@ -43,8 +58,8 @@ def _batches(requests: list[Request]) -> list[list[Request]]:
     return [requests[first : first + BATCH] for first in range(0, len(requests), BATCH)]
 
 
-def _transformers(requests: list[Request]) -> tuple[int, float]:
-    checkpoint = Checkpoint(real_server.MODEL)
+def _transformers(folder: Path, requests: list[Request]) -> tuple[int, float]:
+    checkpoint = Checkpoint(folder)
     model, chat = checkpoint.load().to(device()).eval(), checkpoint.chat
     tokens, began = 0, time.perf_counter()
     for batch in _batches(requests):
@@ -58,26 +73,28 @@ def _transformers(requests: list[Request]) -> tuple[int, float]:
     return tokens, time.perf_counter() - began
 
 
-def _thinkshape(requests: list[Request]) -> tuple[int, float]:
-    checkpoint = Checkpoint(real_server.MODEL)
-    model = LocalModel(checkpoint, checkpoint.load().to(device()).eval())
+def _thinkshape(folder: Path, requests: list[Request]) -> tuple[int, float]:
+    model = LocalModel(Checkpoint(folder))
+    _ = model._model  # Loading is outside the clock on every side.
     began = time.perf_counter()
     tokens = sum(completion.tokens for batch in _batches(requests) for completion in model.generate(batch))
     return tokens, time.perf_counter() - began
 
 
-def _llama_cpp(requests: list[Request]) -> tuple[int, float]:
+def _llama_cpp(folder: Path, requests: list[Request]) -> tuple[int, float]:
     from openai import OpenAI
 
     options = [
         "--parallel",
         BATCH,
         "--ctx-size",
-        BATCH * 2 * MAX_TOKENS,
+        BATCH * SLOT_TOKENS,
         "--threads",
         torch.get_num_threads(),
     ]
-    with TemporaryDirectory() as logs, real_server.serving(Path(logs), *options) as url:
+    with TemporaryDirectory() as scratch, ExitStack() as running:
+        real_server.write_gguf(folder, file := Path(scratch, "model.gguf"))
+        url = running.enter_context(real_server.serving(Path(scratch), *options, model=file))
         create = OpenAI(base_url=url, api_key="none", timeout=3600).chat.completions.create
 
         def ask(request: Request) -> int:

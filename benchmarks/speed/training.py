@@ -25,7 +25,7 @@ from thinkshape.runs.loading import load_recipe
 RECIPE = load_recipe("quickstart")
 METHOD = ts.GraphMethod()
 PROMPT = prompt_for(METHOD, None)
-SFT_EXAMPLES = 24
+SFT_EXAMPLES = 12
 # The mean in the quick start. With no stop token, every trainer samples exactly as many.
 COMPLETION_TOKENS = 68
 CONTENDERS = ("baseline", "TRL, best settings", "thinkshape")

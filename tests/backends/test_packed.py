@@ -13,7 +13,7 @@ import thinkshape as ts
 from thinkshape.backends import trainers
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.grpo import grpo_trainer
-from thinkshape.backends.packed import enable_packing, score_targets
+from thinkshape.backends.packed import enable_packing, score_targets, store_by_columns
 from thinkshape.backends.packed.attention import MODEL_TYPES
 from thinkshape.backends.packed.tree import Tree
 from thinkshape.backends.writing import Job, write
@@ -86,7 +86,7 @@ def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
     stop = greedy(model, SEQUENCES[1], 7, None)[-1]
     expected = [greedy(model, job.prompt, job.max_tokens, stop) for job in jobs]
 
-    assert write(model, jobs, [stop], lambda _: None) == expected
+    assert write(store_by_columns(model.requires_grad_(False)), jobs, [stop], lambda _: None) == expected
     assert enable_packing(model) == ((kind, changes) not in UNSUPPORTED)
     assert greedy(model, SEQUENCES[2], 9, stop) == expected[2]
 

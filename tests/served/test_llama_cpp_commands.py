@@ -42,7 +42,7 @@ def test_annotate_gets_replies_in_the_schema_and_asks_once_only(cli, llama_serve
 
 
 def test_annotate_keeps_a_trace_that_the_server_wrote(cli, llama_server, tmp_path):
-    (tmp_path / "one.csv").write_text("question,answer\nWhat is 2 + 2?,4\n")
+    (tmp_path / "one.csv").write_text("question,answer\nHow many days are in a week?,7\n")
     arguments = [
         "one.csv",
         "--method",

@@ -23,8 +23,9 @@ def resolve_precision(precision: str) -> str:
 def has_native_bfloat16() -> bool:
     """Where it is only emulated, it is slower than float32."""
     if device() == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()  # Older releases of torch lack it.
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    # Older releases of torch cannot tell.
+    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import device
+from thinkshape.backends.packed import store_by_columns
 from thinkshape.backends.writing import Job, write
 from thinkshape.core.thinking import thinking_end
 from thinkshape.core.types import Completion, Request
@@ -55,7 +56,9 @@ class LocalModel:
 
     @cached_property
     def _model(self) -> Any:
-        return self.checkpoint.load().to(device()).eval() if self._weights is None else self._weights
+        if self._weights is not None:
+            return self._weights
+        return store_by_columns(self.checkpoint.load().requires_grad_(False)).to(device()).eval()
 
     def _prompt_ids(self, request: Request) -> list[int]:
         return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)

@@ -58,7 +58,8 @@ class GrpoTrainer(GRPOTrainer):
         trainer: Any = self
         args = trainer.args
         if not (args.top_p == args.repetition_penalty == 1 and _packs(self, self.model, _CHANGE_THE_SAMPLES)):
-            return super()._generate_single_turn(prompt_ids, *rest, **named)
+            stock: Any = super()
+            return stock._generate_single_turn(prompt_ids, *rest, **named)
         # The seeds come from torch's own generator, which a checkpoint saves.
         seeds = torch.randint(2**62, (len(prompt_ids),)).tolist()
         jobs = [
@@ -93,7 +94,7 @@ class GrpoTrainer(GRPOTrainer):
                 chosen, distributions = score_targets(model, *batch, self.temperature)
             scores.append(chosen)
             if named.get("compute_entropy"):
-                entropies.append(-distributions.detach().exp().mul_(distributions.detach()).sum(-1))
+                entropies.append(-distributions.exp().mul_(distributions).sum(-1))
 
         def padded(parts: list[torch.Tensor]) -> torch.Tensor:
             places = is_target[:, -logits_to_keep:]

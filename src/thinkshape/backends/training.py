@@ -14,6 +14,7 @@ from thinkshape.backends.callbacks import SaveByTheClock, StepLog, save_weights
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import free_memory
 from thinkshape.backends.lora import lora_config
+from thinkshape.backends.packed import store_by_columns
 from thinkshape.backends.trackers import tracking
 from thinkshape.backends.validation import KeepBest, Validator
 from thinkshape.core.settings import Training
@@ -25,7 +26,7 @@ def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
         return start.load("float32")
     model = start.load()
     set_seed(seed)
-    return get_peft_model(model, lora_config(settings.lora, model))
+    return store_by_columns(get_peft_model(model, lora_config(settings.lora, model)))
 
 
 def train_and_save(

@@ -62,7 +62,7 @@ def run(
     if until is not None and until not in STAGE_KINDS:
         raise UserError(f"There is no stage {until!r}.{did_you_mean(until, STAGE_KINDS)}")
     checked = load_recipe(recipe, overrides)
-    store = Store(Path(out).expanduser() if out else _default_folder(recipe))
+    store = Store(Path(out).expanduser() if out else default_folder(recipe))
     store.check()
     plan = Plan((WithStandIns if dry_run else Shared)(checked, store))
     wanted = STAGE_KINDS[: STAGE_KINDS.index(until or STAGE_KINDS[-1]) + 1]
@@ -112,7 +112,7 @@ def _publish_report(folder: Path) -> Path | None:
         return None
 
 
-def _default_folder(recipe: RecipeSource) -> Path:
+def default_folder(recipe: RecipeSource) -> Path:
     if isinstance(recipe, Mapping):
         return Path("runs/recipe")
     path = Path(recipe).expanduser()

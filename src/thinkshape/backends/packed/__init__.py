@@ -4,7 +4,8 @@ The model's own code runs. Only its attention is redirected, by the layout that 
 """
 
 from thinkshape.backends.packed.attention import enable_packing
+from thinkshape.backends.packed.columns import store_by_columns
 from thinkshape.backends.packed.decoder import PackedDecoder
 from thinkshape.backends.packed.scoring import can_score, score_targets
 
-__all__ = ["PackedDecoder", "can_score", "enable_packing", "score_targets"]
+__all__ = ["PackedDecoder", "can_score", "enable_packing", "score_targets", "store_by_columns"]
