@@ -27,7 +27,7 @@ def simulate(
         changes = random.choice([-1.0, 0.0, 1.0], problems, p=chances)
         before, after = random.lognormal(6.5, 0.7, problems) * random.lognormal(0, 0.4, (2, problems))
         pairs = list(map(Pair, changes.tolist(), before.tolist(), (after * ratio).tolist()))
-        verdicts[compare_pairs(pairs, MARGIN).verdict] += 1
+        verdicts[compare_pairs(pairs, MARGIN, with_size=False).verdict] += 1
     return {verdict: verdicts[verdict] / trials for verdict in ("pass", "inconclusive", "fail")}
 
 

@@ -59,7 +59,7 @@ def _batches(requests: list[Request]) -> list[list[Request]]:
 
 
 def _transformers(folder: Path, requests: list[Request]) -> tuple[int, float]:
-    checkpoint = Checkpoint(folder)
+    checkpoint = Checkpoint(folder, RECIPE.precision)
     model, chat = checkpoint.load().to(device()).eval(), checkpoint.chat
     tokens, began = 0, time.perf_counter()
     for batch in _batches(requests):
@@ -74,7 +74,7 @@ def _transformers(folder: Path, requests: list[Request]) -> tuple[int, float]:
 
 
 def _thinkshape(folder: Path, requests: list[Request]) -> tuple[int, float]:
-    model = LocalModel(Checkpoint(folder))
+    model = LocalModel(Checkpoint(folder, RECIPE.precision))
     _ = model._model  # Loading is outside the clock on every side.
     began = time.perf_counter()
     tokens = sum(completion.tokens for batch in _batches(requests) for completion in model.generate(batch))

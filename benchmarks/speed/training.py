@@ -40,7 +40,7 @@ def grpo_contenders(data: Path) -> dict[str, Callable[[], float]]:
 
 
 def _sft(contender: str) -> tuple[int, float]:
-    start, settings = Checkpoint(RECIPE.model), RECIPE.sft
+    start, settings = Checkpoint(RECIPE.model, RECIPE.precision), RECIPE.sft
     examples = [
         encode_example(
             start.chat, [*PROMPT.messages(p), {"role": "assistant", "content": METHOD.annotate(p)}]
@@ -63,7 +63,7 @@ def _sft(contender: str) -> tuple[int, float]:
 
 
 def _grpo(contender: str) -> tuple[int, float]:
-    start = Checkpoint(RECIPE.model)
+    start = Checkpoint(RECIPE.model, RECIPE.precision)
     settings = RECIPE.grpo.model_copy(update={"steps": 1, "max_tokens": COMPLETION_TOKENS})
     problems = ts.load_problems("generated", limit=settings.prompts_per_step)
     conversations = [PROMPT.messages(problem) for problem in problems]

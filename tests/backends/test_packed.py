@@ -169,10 +169,9 @@ def test_a_sampling_setting_of_trls_own_is_obeyed(trained_run, tmp_path):
     assert [len(group) for group in groups] == [1]
 
 
-@pytest.mark.parametrize("lora", [None, True])
-def test_every_stage_runs_in_bfloat16(tiny_model, tmp_path, lora):
+def test_lora_in_bfloat16_has_about_the_losses_of_float32(tiny_model, tmp_path):
     def run(precision):
-        overrides = {"precision": precision, "sft.lora": lora, "grpo.lora": lora, "evaluate.models": ["grpo"]}
+        overrides = {"precision": precision, "sft.lora": True, "grpo.lora": True, "evaluate.models": ["grpo"]}
         result = ts.run(tiny.recipe(tiny_model), tmp_path / precision, overrides=overrides)
         log = read_jsonl(result.folder / result.stages[1]["folder"] / "metrics.jsonl")
         return [step["loss"] for step in log], load_file(result.model / "model.safetensors")

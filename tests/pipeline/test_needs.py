@@ -39,7 +39,7 @@ def test_memory_follows_the_weights_the_optimiser_and_the_sharding(large_model, 
     assert bytes_a_parameter() == pytest.approx([16, 20, 4], abs=0.5)
     assert bytes_a_parameter(hardware={"processes": 4}) == pytest.approx([16, 20, 4], abs=0.5)
     assert bytes_a_parameter(hardware={"processes": 4, "strategy": "zero3"})[:2] == pytest.approx(
-        [4, 5], abs=0.5
+        [4, 5 + 4], abs=0.5
     )
     lora = {"sft.lora": True, "grpo.lora": True, "precision": "bfloat16"}
     assert bytes_a_parameter(**lora) == pytest.approx([2, 2, 2], abs=0.5)

@@ -28,6 +28,8 @@ def training_bytes(model: Checkpoint, settings: Training, hardware: Hardware, le
     working = _activations(model, settings, min(settings.micro_batch_size, sequences) * length)
     if isinstance(settings, Grpo):
         working = max(working, _cache(model, sequences * length))
+        if shards > 1:  # The reference model, and under ZeRO-3 the policy, is gathered whole for a time.
+            working += _parameters(model.outline()) * _number_size(model)
     return LIBRARIES + _states(model, settings) // shards + working
 
 

@@ -15,9 +15,10 @@ def device() -> str:
 
 
 def resolve_precision(precision: str) -> str:
-    if precision != "auto":
+    if precision not in ("auto", "native"):
         return precision
-    return "bfloat16" if has_native_bfloat16() else "float32"
+    is_wanted = precision == "native" or device() == "cuda"
+    return "bfloat16" if is_wanted and has_native_bfloat16() else "float32"
 
 
 def has_native_bfloat16() -> bool:

@@ -28,6 +28,7 @@ _CHANGE_THE_SAMPLES = (
 def _packs(trainer: Any, model: Any, unless: tuple[str, ...]) -> bool:
     return (
         trl.__version__.startswith(CHECKED_TRL)
+        and trainer.args.device.type == "cpu"
         and not any(getattr(trainer.args, setting) for setting in (*_CHANGE_THE_PASS, *unless))
         and enable_packing(trainer.accelerator.unwrap_model(model))
     )
@@ -43,7 +44,8 @@ class SftTrainer(SFTTrainer):
             num_items_in_batch
             and trainer.args.loss_type == "nll"
             and _packs(self, model, unless=_CHANGE_THE_SFT_LOSS)
-            and _can_score(self, int(is_target.sum()))
+            # All processes take one path, since TRL's own has them exchange their metrics.
+            and _can_score(self, int(self.accelerator.gather(is_target.sum()).max()))
         ):
             stock: Any = super()
             return stock.compute_loss(model, inputs, return_outputs, num_items_in_batch)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from peft import PeftModel, get_peft_model
 from transformers import PrinterCallback, set_seed
+from transformers.integrations.deepspeed import is_deepspeed_zero3_enabled
 
 from thinkshape.backends.callbacks import SaveByTheClock, StepLog, save_weights
 from thinkshape.backends.checkpoint import Checkpoint
@@ -26,7 +27,10 @@ def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
         return start.load("float32")
     model = start.load()
     set_seed(seed)
-    return store_by_columns(get_peft_model(model, lora_config(settings.lora, model)))
+    # ZeRO-3 needs the adapter in the model's own precision.
+    in_float32 = not is_deepspeed_zero3_enabled()
+    adapted = get_peft_model(model, lora_config(settings.lora, model), autocast_adapter_dtype=in_float32)
+    return store_by_columns(adapted)
 
 
 def train_and_save(

@@ -58,6 +58,8 @@ def trl_config(
         "disable_tqdm": True,
         "report_to": "none",
     }
+    if _strategy() == "fsdp":  # Or each process would keep whole gradients between the passes of a step.
+        defaults["accelerator_config"] = {"gradient_accumulation_kwargs": {"sync_each_batch": True}}
     check_modules(settings.lora, start, stage)
     _check_engine_keys(config_class, stage, settings.engine, taken=fixed.keys() | _UNUSED_ENGINE_KEYS)
     try:
@@ -77,10 +79,12 @@ def trl_config(
 
 def _checkpoints_name(processes: int) -> str:
     """A checkpoint resumes only under the launch that wrote it."""
-    if processes == 1:
-        return "checkpoints"
+    return "checkpoints" if processes == 1 else f"checkpoints-{_strategy()}-{processes}"
+
+
+def _strategy() -> str:
     sharders = (name for name in ("FSDP", "DEEPSPEED") if os.environ.get(f"ACCELERATE_USE_{name}") == "true")
-    return f"checkpoints-{next(sharders, 'DDP').lower()}-{processes}"
+    return next(sharders, "DDP").lower()
 
 
 def _check_engine_keys(config_class: Any, stage: str, engine: dict[str, Any], taken: set[str]) -> None:

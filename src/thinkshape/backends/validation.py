@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from torch.distributed.fsdp import FSDPModule
 from transformers import TrainerCallback
-from trl.models.utils import unwrap_model_for_generation
 
 from thinkshape.backends.callbacks import as_the_first_process_has_it, save_weights
 from thinkshape.backends.checkpoint import Checkpoint
@@ -51,8 +51,8 @@ class KeepBest(TrainerCallback):
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         lines = self._log.read_text(encoding="utf-8").splitlines() if self._log.exists() else []
         self._accuracies = {entry["step"]: entry["accuracy"] for entry in map(json.loads, lines)}
-        # Without the weights that go with it, the log is of a training that has to be done again.
-        if self.best and not self.best.exists():
+        # Without a checkpoint, or its best weights, the log is of a training that has to be done again.
+        if not state.global_step or (self.best and not self.best.exists()):
             self._accuracies = {}
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -72,12 +72,11 @@ class KeepBest(TrainerCallback):
         if step in self._accuracies:
             return
         trainer, best_before = self._trainer, self.best
-        checkpointing = trainer.args.gradient_checkpointing_kwargs
-        with unwrap_model_for_generation(
-            trainer.model_wrapped, trainer.accelerator, gradient_checkpointing_kwargs=checkpointing
-        ) as model:
-            accuracy = self._validator.accuracy(LocalModel(self._start, weights=model.eval()))
-            model.train()
+        model = trainer.accelerator.unwrap_model(trainer.model)
+        accuracy = self._validator.accuracy(LocalModel(self._start, weights=model.eval()))
+        for module in model.train().modules():
+            if isinstance(module, FSDPModule):  # With no backward pass, some would stay gathered.
+                module.reshard()
         self._accuracies[step] = as_the_first_process_has_it(accuracy)
         note(f"step {step:,}: {accuracy:.1%} of the validation problems right")
         if self.best and self.best != best_before:

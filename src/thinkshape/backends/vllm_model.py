@@ -6,12 +6,29 @@ from functools import cached_property
 from typing import Any
 
 from thinkshape.backends.checkpoint import Checkpoint
-from thinkshape.backends.hardware import free_memory
+from thinkshape.backends.hardware import free_memory, process_count
 from thinkshape.backends.local import LocalModel
 from thinkshape.backends.writing import Job
+from thinkshape.core.settings import Hardware
 
 # vLLM makes its own batches. This many requests keep it busy, and are then saved.
 REQUESTS_AT_ONCE = 256
+
+
+def rollout_settings(checkpoint: Checkpoint, hardware: Hardware, longest: int) -> dict[str, Any]:
+    """For TRL. A model that is sharded for training is too large for vLLM's share of one GPU."""
+    gpus = 1 if hardware.strategy == "ddp" else process_count(hardware)
+    return {
+        "use_vllm": True,
+        "vllm_max_model_length": longest,
+        "vllm_tensor_parallel_size": _gpus_for(checkpoint, gpus),
+        # By default, the mismatch between the engines is multiplied up over a completion, against long ones.
+        "vllm_importance_sampling_mode": "token_truncate",
+    }
+
+
+def _gpus_for(checkpoint: Checkpoint, gpus: int) -> int:
+    return math.gcd(gpus, checkpoint.text_config.num_attention_heads)
 
 
 class VllmModel(LocalModel):
@@ -32,7 +49,8 @@ class VllmModel(LocalModel):
             model=self.checkpoint.name,
             dtype=self.checkpoint.precision,
             trust_remote_code=self.checkpoint.trust_remote_code,
-            tensor_parallel_size=math.gcd(self._gpus, self.checkpoint.text_config.num_attention_heads),
+            tensor_parallel_size=_gpus_for(self.checkpoint, self._gpus),
+            max_model_len=-1,  # As much of the model's context as fits.
             generation_config="vllm",
         )
 

@@ -60,12 +60,13 @@ def write(
     model: Any, jobs: Sequence[Job], stops: Container[int], on_progress: Callable[[float], object]
 ) -> list[list[int]]:
     """Each job's tokens, with the one that stopped it. `on_progress` gets shares of a job, as they pass."""
-    decoder = PackedDecoder(model) if enable_packing(model) else PaddedDecoder(model)
+    packs = model.device.type == "cpu" and enable_packing(model)
+    decoder = PackedDecoder(model) if packs else PaddedDecoder(model)
     generators = [torch.Generator().manual_seed(job.seed) for job in jobs]
     written: list[list[int]] = [[] for _ in jobs]
     active = list(range(len(jobs)))
     # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
-    with torch.inference_mode() if isinstance(decoder, PackedDecoder) else torch.no_grad():
+    with torch.inference_mode() if packs else torch.no_grad():
         logits = decoder.start([job.prompt for job in jobs])
         while True:
             chosen = _choose(logits, [jobs[i].temperature for i in active], [generators[i] for i in active])

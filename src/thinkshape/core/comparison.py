@@ -45,7 +45,7 @@ class Comparison:
     problems_needed: int | None
 
 
-def compare_pairs(pairs: Sequence[Pair], margin: float) -> Comparison:
+def compare_pairs(pairs: Sequence[Pair], margin: float, *, with_size: bool = True) -> Comparison:
     changes = Counter(round(pair.change, 9) for pair in pairs)
     # Sorted, so that the order of the rows does not change the resamples.
     tokens = np.array(sorted(pair[1:] for pair in pairs), dtype=float)
@@ -55,9 +55,8 @@ def compare_pairs(pairs: Sequence[Pair], margin: float) -> Comparison:
     verdict = _verdict(accuracy, cost, margin)
     change = math.fsum(pair.change for pair in pairs) / len(pairs)
     expected = _balanced(changes) if is_on_margin(change, margin) else changes
-    needed = (
-        _problems_needed(expected, len(pairs), ratio, cost, margin) if verdict == "inconclusive" else None
-    )
+    is_open = with_size and verdict == "inconclusive"
+    needed = _problems_needed(expected, len(pairs), ratio, cost, margin) if is_open else None
     return Comparison(verdict, len(pairs), margin, change, accuracy, ratio, cost, needed)
 
 

@@ -18,6 +18,12 @@ _COMMENT = re.compile(r"^/\*.*?\*/", re.M | re.S)
 _WRAPPED = re.compile(
     rb'.{,600}?("use strict";var Plotly=.*\nwindow\.Plotly = Plotly;)\s*return Plotly;\W*', re.S
 )
+# Plotly's last statement sets up some fifty kinds of chart, maps and 3D among them. We draw scatter and two more.
+_SET_UP = re.compile(rb";([\w$]+)\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\);")
+_SET_UP_OURS = (
+    b';{const wanted=new Set(["bar","heatmap"]);for(const load of[%b])'
+    b"if(wanted.size){const kind=load();%b.register(kind);wanted.delete(kind.name)}}"
+)
 _NOTICE = re.compile(r"copyright|@license", re.I)
 
 
@@ -36,4 +42,5 @@ def library(name: str) -> Library:
     licences = [each.read_text() for each in package.files or () if each.match("*.dist-info/licenses/*")]
     comments = filter(_NOTICE.search, _COMMENT.findall(source.decode()))
     script = wrapped[1] if (wrapped := _WRAPPED.fullmatch(source)) else source
+    script = _SET_UP.sub(lambda found: _SET_UP_OURS % (found[2].replace(b"()", b""), found[1]), script)
     return Library(name, pack_bytes(script), script_hash(script), "\n\n".join([*licences, *comments]))

@@ -137,7 +137,7 @@ class Recipe(Settings):
     method: Component
     verifier: Component | None = None
     seed: Seed = 0
-    precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    precision: Literal["auto", "native", "float32", "bfloat16"] = "auto"
     trust_remote_code: bool = False
     hardware: Hardware | None = None
     data: Data

@@ -61,7 +61,7 @@ def grpo_stage(setup: Setup, settings: Grpo, filtered: Stage | None) -> Stage:
         kept = kept_problems(problems, setup.store.folder(filtered)) if filtered else problems
         check_enough(len(kept), settings, FILTER_CURE)
         return run_grpo(
-            start, kept, setup.method, prompt, _with_vllm(settings, setup), folder, seed, validator
+            start, kept, setup.method, prompt, _with_vllm(settings, setup, start), folder, seed, validator
         )
 
     inputs: dict[str, Any] = prompt.identity(problems) | ({"filter": filtered.name} if filtered else {})
@@ -78,10 +78,22 @@ def _tracked(settings: TrainingSettings, setup: Setup) -> TrainingSettings:
     return settings.model_copy(update={"engine": trackers | settings.engine})
 
 
-def _with_vllm(settings: Grpo, setup: Setup) -> Grpo:
+def _adds_vllm(settings: Training, setup: Setup) -> bool:
+    """A recipe that sets TRL's `use_vllm` itself gets just what it sets."""
     from thinkshape.backends.hardware import uses_vllm
 
-    return settings.model_copy(update={"engine": {"use_vllm": uses_vllm(setup.hardware)} | settings.engine})
+    return isinstance(settings, Grpo) and "use_vllm" not in settings.engine and uses_vllm(setup.hardware)
+
+
+def _with_vllm(settings: Grpo, setup: Setup, start: "Checkpoint") -> Grpo:
+    from thinkshape.backends.vllm_model import rollout_settings
+
+    if not _adds_vllm(settings, setup):
+        return settings
+    prompt, problems = setup.training_prompt, setup.problems.rollouts
+    longest = max(len(start.chat.prompt_ids(prompt.messages(each), prompt.prefix)) for each in problems)
+    defaults = rollout_settings(start, setup.hardware, longest + settings.max_tokens)
+    return settings.model_copy(update={"engine": defaults | settings.engine})
 
 
 def _check_machine(setup: Setup, kind: str, settings: Training) -> None:
@@ -103,8 +115,7 @@ def _trained(setup: Setup, stage: str, settings: Training, precision: str) -> Su
     from thinkshape.backends.launch import launch
 
     # vLLM gives back the GPU's memory only when its process ends.
-    on_vllm = isinstance(settings, Grpo) and _with_vllm(settings, setup).engine["use_vllm"]
-    if process_count(setup.hardware) == 1 and not on_vllm:
+    if process_count(setup.hardware) == 1 and not _adds_vllm(settings, setup):
         return setup.shared.trainings[stage]()
     return launch(
         "thinkshape.pipeline.worker", [str(setup.store.root.resolve()), stage], setup.hardware, precision

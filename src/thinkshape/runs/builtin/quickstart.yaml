@@ -4,6 +4,7 @@ method:
   name: graph # graph, plain, or your_file.py:YourClass
   reward: guarded # or paper
 seed: 0
+precision: native # bfloat16 where the CPU or GPU has it, and else float32
 
 data: # each source is a file, a hub id or "generated"
   train: {source: generated, limit: 300} # with worked solutions, for SFT
