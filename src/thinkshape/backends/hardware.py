@@ -1,6 +1,8 @@
 """Which devices and number format to use, so that one recipe runs on a CPU and on CUDA."""
 
+import ctypes
 import gc
+import platform
 from importlib.util import find_spec
 
 import psutil
@@ -71,3 +73,5 @@ def free_memory() -> None:
     """A trainer holds its model in reference cycles; the next stage needs the room."""
     gc.collect()
     torch.cuda.empty_cache()
+    if platform.libc_ver()[0] == "glibc":  # It would keep the freed memory, in pieces too small to use.
+        ctypes.CDLL(None).malloc_trim(0)

@@ -18,7 +18,7 @@ _COMMENT = re.compile(r"^/\*.*?\*/", re.M | re.S)
 _WRAPPED = re.compile(
     rb'.{,600}?("use strict";var Plotly=.*\nwindow\.Plotly = Plotly;)\s*return Plotly;\W*', re.S
 )
-# Plotly's last statement sets up some fifty kinds of chart, maps and 3D among them. We draw scatter and two more.
+# Plotly's last statement sets up some fifty kinds of chart, which is slow. Scatter is built in.
 _SET_UP = re.compile(rb";([\w$]+)\.register\(\[((?:[\w$]+\(\),){30,}[\w$]+\(\))\]\);")
 _SET_UP_OURS = (
     b';{const wanted=new Set(["bar","heatmap"]);for(const load of[%b])'
