@@ -1,6 +1,7 @@
 """thinkshape beside the stock tools: `make bench`, or `python benchmarks/speed DATA [KEY ...]`.
 
 The contenders of a row take turns, each time in a new process. A ratio is of the medians of their rates.
+Contenders other than the baseline and thinkshape are there for comparison, and run once.
 """
 
 import argparse
@@ -28,9 +29,9 @@ ROWS = {
 def measure(key: str, data: Path, rounds: int) -> dict[str, list[float]]:
     contenders = ROWS[key][1](data)
     rates: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
-        for name, contender in contenders.items():
-            rates[name].append(contender())
+    for turn in range(rounds):
+        for name in ("baseline", "thinkshape") if turn else contenders:
+            rates[name].append(contenders[name]())
             print(f"{key}, {name}: {rates[name][-1]:,.1f} {ROWS[key][0]} a second", file=sys.stderr)
     return rates
 

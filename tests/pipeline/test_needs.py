@@ -45,6 +45,14 @@ def test_memory_follows_the_weights_the_optimiser_and_the_sharding(large_model, 
     assert bytes_a_parameter(**lora) == pytest.approx([2, 2, 2], abs=0.5)
 
 
+def test_trained_tokens_are_near_those_of_the_real_stage(tiny_model, tmp_path):
+    recipe = tiny.recipe(tiny_model, grpo=None, evaluate=None)
+    ts.run(recipe, tmp_path, until="annotate")
+    estimate = ts.run(recipe, tmp_path, dry_run=True).needs["sft"]["trained_tokens"]
+    done = tmp_path / ts.run(recipe, tmp_path).stages[-1]["folder"] / "done.json"
+    assert estimate == pytest.approx(json.loads(done.read_text())["summary"]["tokens"], rel=0.2)
+
+
 def test_trained_tokens_follow_the_epochs_and_the_cap(tiny_model, tmp_path):
     def tokens(**overrides):
         needs = ts.run(tiny.recipe(tiny_model), tmp_path, overrides=overrides, dry_run=True).needs

@@ -4,12 +4,12 @@ import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from thinkshape.backends.budget import estimate_prompt_tokens
+from thinkshape.backends.budget import TEMPLATE_TOKENS_PER_MESSAGE
 from thinkshape.backends.engine import LocalEngine
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Grpo, Sft, Training
 from thinkshape.core.thinking import estimate_tokens
-from thinkshape.core.types import Problem
+from thinkshape.core.types import Message, Problem
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.runs.recipe import BASE, Traces
 from thinkshape.runs.store import Needs
@@ -23,7 +23,7 @@ def sft_needs(setup: Setup, settings: Sft, rows: Path | None) -> Needs:
 
 def grpo_needs(setup: Setup, settings: Grpo) -> Needs:
     """With every completion at the cap."""
-    lengths = _lengths(setup.problems.rollouts, setup.training_prompt, settings.max_tokens)
+    lengths = _lengths(setup, setup.problems.rollouts, setup.training_prompt, settings.max_tokens)
     sequences = settings.steps_for(len(lengths)) * settings.sequences_per_step
     return _training_needs(setup, settings, sequences * sum(lengths) // len(lengths), max(lengths))
 
@@ -36,7 +36,7 @@ def generation_needs(
     from thinkshape.backends.footprint import generation_bytes
     from thinkshape.backends.hardware import memory_of_each, process_count, uses_vllm
 
-    model, length = setup.checkpoint(BASE), max(_lengths(problems, prompt, max_tokens))
+    model, length = setup.checkpoint(BASE), max(_lengths(setup, problems, prompt, max_tokens))
     if uses_vllm(setup.hardware):  # It spreads the model over the GPUs, and runs as many sequences as fit.
         needed = generation_bytes(model, 1, length) // process_count(setup.hardware)
     else:
@@ -57,18 +57,26 @@ def _training_needs(setup: Setup, settings: Training, tokens: int, longest: int)
     }
 
 
-def _lengths(problems: Sequence[Problem], prompt: Prompt, written: int) -> list[int]:
-    return [estimate_prompt_tokens(prompt.request(problem, written)) + written for problem in problems]
+def _count(setup: Setup, text: str) -> int:
+    return (
+        setup.base.model.count_tokens(text) if isinstance(setup.base, LocalEngine) else estimate_tokens(text)
+    )
+
+
+def _length(setup: Setup, messages: Sequence[Message]) -> int:
+    return sum(_count(setup, message["content"]) + TEMPLATE_TOKENS_PER_MESSAGE for message in messages)
+
+
+def _lengths(setup: Setup, problems: Sequence[Problem], prompt: Prompt, written: int) -> list[int]:
+    return [_length(setup, prompt.messages(problem)) + written for problem in problems]
 
 
 def _example_lengths(setup: Setup, rows: Path | None) -> Iterator[int]:
     if rows:
         with rows.open(encoding="utf-8") as lines:
-            for row in map(json.loads, lines):
-                yield sum(estimate_tokens(message["content"]) for message in row["messages"])
+            yield from (_length(setup, row["messages"]) for row in map(json.loads, lines))
         return
-    problems, traces = setup.problems.train, setup.recipe.traces or Traces()
-    for problem, asked in zip(problems, _lengths(problems, setup.training_prompt, 0), strict=True):
-        yield asked + (
-            estimate_tokens(problem.trace) if problem.trace and not traces.replace else traces.max_tokens
-        )
+    traces = setup.recipe.traces or Traces()
+    for problem in setup.problems.train:
+        written = _count(setup, problem.trace) if problem.trace and not traces.replace else traces.max_tokens
+        yield _length(setup, setup.training_prompt.messages(problem)) + written
