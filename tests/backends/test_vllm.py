@@ -56,12 +56,12 @@ def test_a_recipe_evaluates_on_it_and_launches_rollouts_with_it(tiny_model, open
         return train(*arguments)
 
     def stop(args, **_):
-        raise InterruptedError(
+        raise RuntimeError(
             args.use_vllm, args.vllm_mode, args.vllm_max_model_length > args.max_completion_length
         )
 
     monkeypatch.setattr("thinkshape.backends.launch.launch", launch_here)
     monkeypatch.setattr("thinkshape.backends.grpo.GrpoTrainer", stop)
-    with pytest.raises(InterruptedError) as stopped:
+    with pytest.raises(RuntimeError) as stopped:
         ts.run(recipe, tmp_path)
     assert stopped.value.args == (True, "colocate", True)
