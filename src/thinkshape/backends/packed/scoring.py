@@ -32,7 +32,8 @@ def score_targets(
     places = torch.cat([path[target] for path, target in zip(tree.paths, wanted, strict=True)])
     logits = packed_logits(model, tree.tokens, tree.positions, tree.attend, places).squeeze(0)
     scaled = logits if temperature == 1 else logits / temperature
-    scores, distributions = _LogProbabilities.apply(scaled, tokens[is_target][:, None])
+    apply: Any = _LogProbabilities.apply
+    scores, distributions = apply(scaled, tokens[is_target][:, None])
     return scores[:, 0], distributions
 
 
