@@ -32,9 +32,7 @@ def trl_config(
 ) -> Any:
     """`fixed` follows from the recipe's named settings; `defaults` give way to its `engine` key."""
     processes = int(os.environ.get("WORLD_SIZE", 1))
-    sequences_per_step = settings.sequences_per_step // processes
-    # The largest micro-batch that divides the step, so that the step's size is exactly as asked.
-    micro_batch = max(n for n in range(1, settings.micro_batch_size + 1) if sequences_per_step % n == 0)
+    micro_batch = settings.micro_batch(processes)
     fixed = fixed | {
         "output_dir": str(folder / _checkpoints_name(processes)),
         "seed": seed,
@@ -42,7 +40,7 @@ def trl_config(
         # A warm-up starts at a rate of 0, which would waste one of very few steps.
         "warmup_steps": settings.warmup if settings.warmup * steps >= 1 else 0,
         "per_device_train_batch_size": micro_batch,
-        "gradient_accumulation_steps": sequences_per_step // micro_batch,
+        "gradient_accumulation_steps": settings.sequences_per_step // processes // micro_batch,
         "bf16": start.precision == "bfloat16",
         "trust_remote_code": start.trust_remote_code,
         "logging_steps": 1,

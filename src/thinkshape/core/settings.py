@@ -36,6 +36,11 @@ class Training(Settings):
     def sequences_per_step(self) -> int:
         raise NotImplementedError
 
+    def micro_batch(self, processes: int) -> int:
+        """The largest that divides one process's share of a step, so that the step's size is as asked."""
+        share = self.sequences_per_step // processes
+        return max(size for size in range(1, self.micro_batch_size + 1) if share % size == 0)
+
     def effective(self) -> dict[str, Any]:
         """The settings that change the trained weights by more than rounding."""
         engine = {k: v for k, v in self.engine.items() if not k.startswith(_ENGINE_KEYS_WITHOUT_EFFECT)}

@@ -79,10 +79,7 @@ def export_to_verl(
             "model": own.model,
             "trust_remote_code": recipe.trust_remote_code,
             **own.components,
-            "card": {
-                "method": recipe.method.name.rpartition(":")[2],
-                "verifier": type(setup.verifier).__name__ if setup.verifier else None,
-            },
+            "card": setup.card_names,
             "prompt": asdict(setup.evaluation_prompt),
             **{stage: getattr(recipe, stage).model_dump(exclude={"engine"}) for stage in stages},
             "differences": notes,

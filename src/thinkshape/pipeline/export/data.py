@@ -67,7 +67,7 @@ def write_data(setup: Setup, bundle: Path) -> dict[str, int]:
 
 def _examples(setup: Setup, settings: Sft, bundle: Path) -> Rows:
     prompt = setup.evaluation_prompt
-    share = 0 if prompt == setup.training_prompt else settings.evaluation_prompt_share
+    share = setup.evaluation_prompt_share(settings)
     with _result(annotate_stage(setup), setup.store) as (folder, summary):
         note(f"annotate: {describe_yield(summary)}")
         rows = [

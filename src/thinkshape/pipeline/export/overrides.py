@@ -60,7 +60,7 @@ def _sft(recipe: Recipe, sft: Sft, cluster: Cluster, examples: int, model: str) 
             "train_files": "./sft.parquet",
             "custom_cls": {"path": "./hooks.py", "name": "Examples"},
             "train_batch_size": sft.batch_size,
-            "micro_batch_size_per_gpu": cluster.micro_batch(sft.batch_size, sft.micro_batch_size),
+            "micro_batch_size_per_gpu": sft.micro_batch(cluster.size),
             "use_dynamic_bsz": False,
             "max_length": sft.max_tokens,
         },
@@ -77,7 +77,7 @@ def _sft(recipe: Recipe, sft: Sft, cluster: Cluster, examples: int, model: str) 
 
 def _grpo(recipe: Recipe, grpo: Grpo, cluster: Cluster, rows: Mapping[str, int], model: str) -> Settings:
     steps = grpo.steps_for(rows["grpo"])
-    micro_batch = cluster.micro_batch(grpo.prompts_per_step * grpo.group_size, grpo.micro_batch_size)
+    micro_batch = grpo.micro_batch(cluster.size)
     validation = (recipe.validation or Validation()) if "validation" in rows else None
     every = (validation and validation.every) or math.ceil(steps / SAVES)
     return {

@@ -17,10 +17,6 @@ class Cluster:
     def size(self) -> int:
         return self.nodes * self.gpus
 
-    def micro_batch(self, sequences_per_step: int, most: int) -> int:
-        share = sequences_per_step // self.size
-        return max(count for count in range(1, min(most, share) + 1) if share % count == 0)
-
 
 def fitted(recipe: Recipe, cluster: Cluster) -> Recipe:
     """verl gives every GPU the same number of sequences, so a step grows to the next size that allows it."""

@@ -9,7 +9,7 @@ from thinkshape.backends.saved_calls import SavedCalls
 from thinkshape.backends.served import is_served
 from thinkshape.core.errors import UserError
 from thinkshape.core.prompts import Prompt
-from thinkshape.core.settings import Hardware
+from thinkshape.core.settings import Hardware, Sft
 from thinkshape.core.types import Completion, Score
 from thinkshape.methods.plugins import code_fingerprint
 from thinkshape.methods.registry import BUILT_IN, make_method, make_verifier, prompt_for
@@ -62,6 +62,17 @@ class Setup:
     def latest(self) -> str:
         """The model that the next stage starts from."""
         return ["base", *self.trained][-1]
+
+    @property
+    def card_names(self) -> dict[str, Any]:
+        """What a trained model's card calls its method and its verifier."""
+        return {
+            "method": self.recipe.method.name.rpartition(":")[2],
+            "verifier": type(self.verifier).__name__ if self.verifier else None,
+        }
+
+    def evaluation_prompt_share(self, settings: Sft) -> float:
+        return 0 if self.evaluation_prompt == self.training_prompt else settings.evaluation_prompt_share
 
     def prompt_of(self, model: str) -> Prompt:
         """The base model is measured as it is used today, without instructions that it never learnt."""

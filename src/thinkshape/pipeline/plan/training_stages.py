@@ -30,7 +30,7 @@ Train = Callable[["Checkpoint", Path, "Validator | None"], Summary]
 def sft_stage(setup: Setup, settings: Sft, annotated: Stage) -> Stage:
     settings = _tracked(settings, setup)
     seed, rows, prompt = setup.recipe.seed, setup.store.folder(annotated) / ROWS, setup.evaluation_prompt
-    share = 0 if prompt == setup.training_prompt else settings.evaluation_prompt_share
+    share = setup.evaluation_prompt_share(settings)
     if isinstance(setup.base, LocalEngine):
         from thinkshape.backends.sft import sft_config
 
@@ -149,8 +149,7 @@ def _stage(
         checkpoint = setup.checkpoint(start)
         summary = _trained(setup, stage.name, training, checkpoint.precision)
         finish_model(checkpoint, Path(summary.pop("weights")), folder)
-        verifier = type(setup.verifier).__name__ if setup.verifier else None
-        write_card(folder / "model", checkpoint.chat, prompt, recipe.method.name.rpartition(":")[2], verifier)
+        write_card(folder / "model", checkpoint.chat, prompt, **setup.card_names)
         return summary
 
     inputs |= {"seed": recipe.seed, **setup.model_inputs(start)}
