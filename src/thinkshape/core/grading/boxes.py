@@ -3,11 +3,11 @@
 import re
 from dataclasses import dataclass
 
+# Each branch opens with a plain character, which lets the search skip to it.
 _TOKEN = re.compile(
-    r"(?=[\\{}])"  # Most characters begin no token.
-    r"(?:(?P<box>\\(?:boxed|fbox|framebox)\s*\{)|\\boxed +(?P<bare>-?\w+(?:[./]\d+)?)"
-    r"|\\[\\{}]|(?P<brace>[{}]))"
+    r"\\(?:(?P<box>(?:boxed|fbox|framebox)\s*\{)|boxed +(?P<bare>-?\w+(?:[./]\d+)?)|[\\{}])|\{|\}"
 )
+_BLANK = re.compile(r"(?:[\s{}.?~]|\\[ ,;!]|\\(?:text|q?quad|[lc]?dots|boxed))*+")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ def find_boxes(reply: str) -> list[Span]:
     for token in _TOKEN.finditer(reply, start):
         if token["bare"]:
             closed.append((token.start(), token.end(), slice(*token.span("bare"))))
-        elif token["box"] or token["brace"] == "{":
+        elif token["box"] or token[0] == "{":
             opened.append(token)
-        elif token["brace"] and opened and (opening := opened.pop())["box"]:
+        elif token[0] == "}" and opened and (opening := opened.pop())["box"]:
             while closed and closed[-1][0] > opening.start():
                 closed.pop()
             closed.append((opening.start(), token.end(), slice(opening.end(), token.start())))
@@ -46,5 +46,4 @@ def find_boxes(reply: str) -> list[Span]:
 
 
 def _content(text: str) -> str:
-    blank = re.fullmatch(r"(?:[\s{}.?~]|\\[ ,;!]|\\(?:text|q?quad|[lc]?dots|boxed))*+", text)
-    return "" if blank else text.strip()
+    return "" if _BLANK.fullmatch(text) else text.strip()

@@ -1,6 +1,7 @@
 """Whether an answer equals the reference, part by part."""
 
 import re
+from functools import lru_cache
 
 from thinkshape.core.grading.notation import tidy
 from thinkshape.core.grading.structure import Parts, split_parts, with_both_signs
@@ -15,6 +16,7 @@ def equal(answer: str, reference: str, symbolic: Symbolic) -> bool:
     return _equal(tidy(answer), tidy(reference), symbolic, 0)
 
 
+@lru_cache(maxsize=1024)
 def has_parts(reference: str) -> bool:
     return len(with_both_signs(split_parts(tidy(reference))).items) > 1
 
@@ -24,6 +26,8 @@ def _equal(answer: str, reference: str, symbolic: Symbolic, depth: int) -> bool:
         return False
     if answer == reference:
         return True
+    if (answer + reference).isascii() and (answer + reference).isdigit():  # The commonest case by far.
+        return answer.lstrip("0") == reference.lstrip("0")
     wanted = with_both_signs(split_parts(reference))
     given = with_both_signs(split_parts(answer))
     if len(given.items) < len(wanted.items):

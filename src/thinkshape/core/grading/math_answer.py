@@ -26,16 +26,16 @@ def find(reply: str, complete: bool = True, question: str = "") -> str | None:
     Answers offered side by side come back as one list. An incomplete reply has no closing sentence.
     """
     boxes = _offered_boxes(reply)
-    closing = "".join(wording.last_sentences(reply)[-1:]) if complete else ""
-    for statement in wording.statements(reply):
-        if boxes and statement.start < boxes[-1].end:
-            break
+    for statement in wording.statements(reply, boxes[-1].end if boxes else 0):
         if not complete and statement.end == len(reply):
             continue  # Its digits may have been cut short.
-        value = _plain_value(statement.text) if boxes else _stated_value(statement.text, closing, question)
+        text = statement.text
+        value = _plain_value(text) if boxes else _stated_value(text, reply if complete else "", question)
         if value:
             return _settled([value], wording.after_value(reply, statement))
-    return _from_boxes(reply, boxes) if boxes else prose.concluding_value(closing, question)
+    if boxes:
+        return _from_boxes(reply, boxes)
+    return prose.concluding_value(_closing(reply) if complete else "", question)
 
 
 def boxed_parts(reply: str) -> str | None:
@@ -66,10 +66,16 @@ def _from_boxes(reply: str, boxes: list[Span]) -> str | None:
     return _settled(answers, reply[boxes[-1].end : boxes[-1].end + wording.WINDOW])
 
 
-def _stated_value(sentence: str, closing: str, question: str) -> str | None:
+def _closing(reply: str) -> str:
+    return "".join(wording.last_sentences(reply)[-1:])
+
+
+def _stated_value(sentence: str, reply: str, question: str) -> str | None:
     """An "Answer:" may only head the working, which then ends on its own conclusion."""
-    heads_working = not prose.leading_value(sentence) and re.match("So|Therefore|Thus|Hence", closing)
-    if heads_working and re.search(r"\d", closing):
+    if value := prose.leading_value(sentence):
+        return value
+    closing = _closing(reply)
+    if re.match("So|Therefore|Thus|Hence", closing) and re.search(r"\d", closing):
         return prose.concluding_value(closing, question)
     return prose.stated_value(sentence, question)
 

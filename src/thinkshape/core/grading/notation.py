@@ -42,7 +42,7 @@ _REWRITES = [
         (r"\\frac ?(\d) ?\{", r"\\frac{\1}{"),
         (r"\{\{([^{}]*)\}\}", r"{\1}"),
         (r"(?<![\\a-zA-Z])(sqrt|pi)(?![a-zA-Z])", r"\\\1 "),
-        (r"(\\sqrt(?:\[3\])?) ?\(([^()]*)\)", r"\1{\2}"),
+        (r"(\\sqrt(?:\[3\])?) ?(?:\(([^()]*)\)|(\d)(?![\d.]))", r"\1{\2\3}"),
         (r"\\(?:text(?:bf|it|rm|normal|sf|tt)|mathrm|mbox|operatorname(?=\{(?:cm|m|km|kg)\}))", r"\\text"),
         (r"\\text ?\{ ?([ie]) ?\}", r"\1"),
         (r"\^ ?\{ ?\\circ ?\}|\^ ?\\circ|\\degree|\\textdegree", "°"),

@@ -19,11 +19,20 @@ _CONDITION = re.compile(
       | ^\W{0,4}without\ (?!loss) | 如果""",
     re.IGNORECASE | re.VERBOSE,
 )
-# Every condition has one of these words. Most replies have none, and need not be cut into sentences.
-_CONDITION_WORD = re.compile(
-    r"\b(?=[iuashw])(?:if\b|unless|assuming|suppos|in case|would have been|had |were |should |without )",
-    re.IGNORECASE,
+# Every condition has one of these. Most text has none, and they are far quicker to look for.
+_HINTS = (
+    "unless",
+    "assuming",
+    "suppos",
+    "in case",
+    "have been",
+    "had ",
+    "were ",
+    "should ",
+    "without ",
+    "如果",
 )
+_IF = re.compile(r"if\b")
 _ANOTHER_READING = re.compile(r"\b(?:meant|intended|instead|interpret\w*|asked)\b", re.IGNORECASE)
 _CONCLUSION = re.compile(r"\W*(?:so|thus|hence|therefore|final\w*|wait|actually)\b", re.IGNORECASE)
 
@@ -49,15 +58,21 @@ def committed_answer(reply: str, find: Callable[[str], str | None]) -> str | Non
 
 
 def _conditionals(reply: str) -> list[slice]:
-    if "如果" not in reply and not _CONDITION_WORD.search(reply):
+    if not _may_have_condition(reply):
         return []
     edges = [0, *(found.end() for found in _BREAK.finditer(reply)), len(reply)]
     return [
         slice(start, end)
         for start, end in pairwise(edges)
-        if _CONDITION.search(sentence := reply[start:end])
+        if _may_have_condition(sentence := reply[start:end])
+        and _CONDITION.search(sentence)
         and (not _CONCLUSION.match(sentence) or _ANOTHER_READING.search(sentence))
     ]
+
+
+def _may_have_condition(text: str) -> bool:
+    lower = text.lower()
+    return any(map(lower.__contains__, _HINTS)) or bool(_IF.search(lower))
 
 
 def _first_announcement(text: str) -> int | None:

@@ -4,6 +4,7 @@ import atexit
 import os
 from queue import LifoQueue
 
+from thinkshape.core.grading.refuting import surely_differ
 from thinkshape.core.grading.worker import Runaway, Worker
 
 LIMIT_SECONDS = 1.5
@@ -26,6 +27,8 @@ class SymbolicCheck:
         self._seconds_left = LIMIT_SECONDS
 
     def __call__(self, answer: str, reference: str) -> bool:
+        if surely_differ(answer, reference):
+            return False
         if self._seconds_left < 0.001:
             raise Runaway
         idle = _pool.idle

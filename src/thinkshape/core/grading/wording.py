@@ -62,9 +62,9 @@ _FILLER = re.compile(rf"\\text\w*|\\q?quad|{_NAMING.pattern}|\band\b|[和与]|\n
 _LEADS_TO = re.compile(r"[=+→⇒]|\\to|->")
 
 
-def statements(reply: str) -> Iterator[Span]:
+def statements(reply: str, start: int = 0) -> Iterator[Span]:
     """The sentences that follow cues such as "the answer is", last first."""
-    for cue in reversed(deque(_CUE.finditer(reply), maxlen=MAX_STATEMENTS)):
+    for cue in reversed(deque(_CUE.finditer(reply, start), maxlen=MAX_STATEMENTS)):
         if _NOT_ASSERTED.search(reply[max(cue.start() - 30, 0) : cue.start()]):
             continue
         rest = reply[cue.end() : cue.end() + WINDOW]
@@ -75,8 +75,8 @@ def statements(reply: str) -> Iterator[Span]:
             text = field[field.lastindex or 0].replace("\\\\", "\\")
             yield Span(cue.start(), cue.end() + len(rest) - len(body) + field.end(), text.strip())
             continue
-        end = _SENTENCE_END.search(on_one_line(body))
-        sentence = on_one_line(body)[: end.start() if end else None]
+        end = _SENTENCE_END.search(line := on_one_line(body))
+        sentence = line[: end.start() if end else None]
         yield Span(cue.start(), cue.end() + len(rest) - len(body) + len(sentence), affirmed(sentence))
 
 
