@@ -4,22 +4,16 @@ Usage: python benchmarks/grading_agreement.py DATA_FOLDER [--show]
 """
 
 import argparse
-import gzip
-import json
 from collections import Counter
 from pathlib import Path
+
+from public_data import GSM8K_MODELS, read
 
 from thinkshape.core import thinking
 from thinkshape.core.grading import judge
 from thinkshape.core.types import Completion, Problem
 
 CASES = Path(__file__).parents[1] / "tests" / "cases" / "answers.jsonl"
-GSM8K_MODELS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification")
-
-
-def read(path):
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
 
 
 def labelled(name, answer, text, label, kind="math", finish_reason="stop", question=""):

@@ -17,7 +17,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from grading_agreement import GSM8K_MODELS, read
+from public_data import GSM8K_MODELS, read
 
 DIGITS = "123456789"
 # Short solutions, chains of thought, and long reasoning traces.

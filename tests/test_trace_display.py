@@ -2,7 +2,7 @@ from thinkshape.cli.trace_display import show_completion
 
 
 def shown(capsys, graph):
-    show_completion(f"<think>graph TD\n{graph}</think>[red]Done", False)
+    show_completion(f"<think>graph TD\n{graph}</think>[red]Done: #### 11", False)
     return [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
 
 
@@ -17,7 +17,7 @@ def test_a_graph_is_its_steps_in_order_with_their_faults(capsys):
         "A [b]2 * 3 = 6 Start",
         "C 6 + 5 = 11 A, B",
         "Reply",
-        "[red]Done",
+        "[red]Done: #### 11",
     ]
 
 

@@ -1,6 +1,6 @@
 """Greedy answers to the first GSM8K test problems, from the quick start's SFT model, with its settings.
 
-The baseline and thinkshape get the same batches, sorted by length, in the same precision.
+The baseline and thinkshape get the prompts sorted by length, and have the same batch size and precision.
 """
 
 import sys
@@ -74,10 +74,10 @@ def _transformers(folder: Path, requests: list[Request]) -> tuple[int, float]:
 
 
 def _thinkshape(folder: Path, requests: list[Request]) -> tuple[int, float]:
-    model = LocalModel(Checkpoint(folder, RECIPE.precision))
+    model = LocalModel(Checkpoint(folder, RECIPE.precision), batch_size=BATCH)
     _ = model._model  # Loading is outside the clock on every side.
     began = time.perf_counter()
-    tokens = sum(completion.tokens for batch in _batches(requests) for completion in model.generate(batch))
+    tokens = sum(completion.tokens for completion in model.generate(requests))
     return tokens, time.perf_counter() - began
 
 

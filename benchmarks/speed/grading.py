@@ -2,13 +2,12 @@
 
 Each call is a fresh process, so every cache is cold. On both sides the wall clock starts before the grader
 is imported and stops at its last verdict: it covers math-verify's import of sympy, and thinkshape's import
-and the start of its worker. Starting Python and reading the files are outside it.
+and the start of any worker. Starting Python and reading the files are outside it.
 
 math-verify runs on the main thread with its defaults, and its reference is wrapped in `$`, as it asks. Both
 sides get the text without its think tags, since the published labels count an answer in the thinking.
 """
 
-import gzip
 import json
 import subprocess
 import sys
@@ -18,7 +17,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-GSM8K_MODELS = ("6b_finetuning", "6b_verification", "175b_finetuning", "175b_verification")
+sys.path.append(str(Path(__file__).parents[1]))
+from public_data import GSM8K_MODELS, read
 
 
 class Output(NamedTuple):
@@ -98,11 +98,6 @@ def is_mislabelled(row: dict) -> bool:
     if "unique_id" in row:
         return row["unique_id"] == "test/number_theory/598.json"
     return row["idx"] == 3 or (row["idx"], row["sample"]) == (72, 7)
-
-
-def read(path: Path) -> list[dict]:
-    with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as lines:
-        return [json.loads(line) for line in lines]
 
 
 def main(name: str, data: str) -> None:

@@ -3,7 +3,7 @@
 import pytest
 import tiny
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors.torch import load_file
 from support import read_jsonl
@@ -86,9 +86,31 @@ def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
     stop = greedy(model, SEQUENCES[1], 7, None)[-1]
     expected = [greedy(model, job.prompt, job.max_tokens, stop) for job in jobs]
 
-    assert write(store_by_columns(model.requires_grad_(False)), jobs, [stop], lambda _: None) == expected
+    store_by_columns(model.requires_grad_(False))
+    for width in (None, 1, 2, 4):
+        assert write(model, jobs, [stop], lambda _: None, width) == expected
     assert enable_packing(model) == ((kind, changes) not in UNSUPPORTED)
     assert greedy(model, SEQUENCES[2], 9, stop) == expected[2]
+
+
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(st.lists(st.tuples(st.integers(1, 30), st.integers(1, 12)), min_size=3, max_size=9), st.integers(2, 4))
+def test_sequences_that_join_a_running_batch_write_what_they_would_alone(shapes, width):
+    model, sizes = random_model("llama", num_hidden_layers=2), []
+    jobs = [
+        Job([1 + (n * at) % 39 for at in range(size)], cap, 1.0, n) for n, (size, cap) in enumerate(shapes)
+    ]
+    alone = [write(model, [job], [], lambda _: None)[0] for job in jobs]
+    model.register_forward_hook(lambda _, __, output: sizes.append(len(output.logits)))
+    assert write(model, jobs, [], lambda _: None, width) == alone
+    assert max(sizes) <= width
+
+
+def test_a_long_sequence_holds_up_no_others():
+    model, passes = random_model("llama", num_hidden_layers=1), []
+    model.register_forward_hook(lambda *_: passes.append(1))
+    write(model, [Job([5], cap, 0, 0) for cap in (40, 5, 35, 2)], [], lambda _: None, width=2)
+    assert len(passes) < 50  # Batch after batch would take 75.
 
 
 def test_samples_follow_the_models_distribution():

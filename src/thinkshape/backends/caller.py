@@ -73,14 +73,18 @@ class Caller:
 
         `calls_at_once` is the fewest calls that an item makes together, where that is not `calls_each`.
         """
-        self._saved.check_writable()
         if local := [engine for engine in self._engines if isinstance(engine, LocalEngine)]:
             places = local[0].width * ITEMS_PER_PLACE
             width = min(math.ceil(places / (calls_at_once or calls_each)), MAX_ITEMS_IN_PROGRESS)
             results = in_lockstep(work, items, width, self._answer)
         else:
             results = concurrently(lambda item: work(item, self), items, self.engine.width, self._interrupt)
-        with progress_bar(label, len(items), None) as bar, closing(results), ExitStack() as afterwards:
+        with (
+            self._saved.with_spare_room(),
+            progress_bar(label, len(items), None) as bar,
+            closing(results),
+            ExitStack() as afterwards,
+        ):
             for engine in local:
                 afterwards.callback(engine.model.unload)  # The next stage needs the room.
                 engine.model.on_progress = lambda calls: bar.update(
@@ -109,6 +113,7 @@ class Caller:
             with self._budget.holding(batch):
                 if self._interrupted.is_set():
                     raise CancelledError
+                self._saved.check_room()
                 for request, completion in zip(batch, engine.model.generate(batch), strict=True):
                     self._saved.add(self._key(request), completion)
                     self._budget.charge(request, completion)

@@ -6,6 +6,7 @@ training target is tokenised as it stands and given the template's end-of-turn t
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from jinja2 import TemplateError
@@ -20,8 +21,10 @@ _REPLY: Message = {"role": "assistant", "content": "probe-reply"}
 
 
 class Chat:
-    def __init__(self, tokenizer: Any) -> None:
+    def __init__(self, tokenizer: Any, today: date | None = None) -> None:
+        """Some templates write the date. With `today` they write that one, so that prompts stay the same."""
         self.tokenizer = tokenizer
+        self._clock = {"strftime_now": lambda form: today.strftime(form)} if today else {}
         self.template_options: dict[str, bool] = {}
         if self._turn_opening().rstrip().endswith(thinking.CLOSE):
             # This template switches thinking off unless asked; templates differ on the option's name.
@@ -51,6 +54,15 @@ class Chat:
     def target_ids(self, completion: str) -> list[int]:
         return [*self.encode(thinking.after_prompt(self._opening, completion)), self.end_of_turn]
 
+    def example_ids(self, messages: Sequence[Message]) -> tuple[list[int], list[int]]:
+        """The prompt, and the last message as the target."""
+        return self.prompt_ids(messages[:-1]), self.target_ids(messages[-1]["content"])
+
+    def stop_tokens(self, declared: int | list[int] | None) -> list[int]:
+        """The end of a turn, and what a model's configuration declares."""
+        stops = [self.end_of_turn, *(declared if isinstance(declared, list) else [declared])]
+        return [token for token in dict.fromkeys(stops) if token is not None]
+
     def thinking_open(self, prefix: str = "", think: bool = True) -> bool:
         return thinking.ends_inside_thinking((self._opening if think else "") + prefix)
 
@@ -68,10 +80,10 @@ class Chat:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def _apply(self, messages: Sequence[Message], add_generation_prompt: bool = True, **options: bool) -> str:
-        options = self.template_options | options
+        variables: dict[str, Any] = self.template_options | options | self._clock
         return str(
             self.tokenizer.apply_chat_template(
-                messages, tokenize=False, add_generation_prompt=add_generation_prompt, **options
+                messages, tokenize=False, add_generation_prompt=add_generation_prompt, **variables
             )
         )
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,13 @@ def _only_if_slow(make_bar: Any, arguments: Any, options: dict[str, Any]) -> Any
 
 
 class Checkpoint:
-    def __init__(self, name: str | Path, precision: str = "auto", trust_remote_code: bool = False) -> None:
+    def __init__(
+        self,
+        name: str | Path,
+        precision: str = "auto",
+        trust_remote_code: bool = False,
+        today: date | None = None,
+    ) -> None:
         self.name = str(name)
         self.precision = resolve_precision(precision)
         self.trust_remote_code = trust_remote_code
@@ -37,7 +44,7 @@ class Checkpoint:
             raise self._unloadable(error) from error
         if not tokenizer.chat_template:
             raise UserError(f"The model {self.name!r} has no chat template. Use an instruction-tuned model.")
-        self.chat = Chat(tokenizer)
+        self.chat = Chat(tokenizer, today)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -62,9 +69,7 @@ class Checkpoint:
     @cached_property
     def stop_tokens(self) -> list[int]:
         published = self.read_json("generation_config.json") or self.text_config.to_dict()
-        declared = published.get("eos_token_id")
-        stops = [self.chat.end_of_turn, *(declared if isinstance(declared, list) else [declared])]
-        return [token for token in dict.fromkeys(stops) if token is not None]
+        return self.chat.stop_tokens(published.get("eos_token_id"))
 
     def check_fits(self, tokens: int, what: str, cure: str) -> None:
         if self.context_length and tokens > self.context_length:

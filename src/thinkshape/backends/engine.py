@@ -16,9 +16,13 @@ if TYPE_CHECKING:
 Pay = Callable[["Engine", Sequence[Request]], None]
 Refusals = list[tuple[Request, TooLong]]
 
+# A model that refills its batch is given requests whose caps add up to this. They are saved together, so
+# that an interruption changes no later batch, and with it no rounding.
+TOKENS_BETWEEN_SAVES = 32_768
+
 
 class LocalEngine:
-    """Answers `width` requests in one batch."""
+    """Answers `width` requests at a time."""
 
     def __init__(self, model: "LocalModel", width: int) -> None:
         self.model, self.width = model, width
@@ -33,7 +37,9 @@ class LocalEngine:
                 refusals.append((request, error))
         waiting.sort(key=estimate_prompt_tokens, reverse=True)  # Prompts of like length need less padding.
         while waiting:
-            batch = budget.affordable(waiting[: self.width])
+            most = TOKENS_BETWEEN_SAVES // max(request.max_tokens for request in waiting)
+            refills = min(most, len(waiting)) > self.width and self.model.refills
+            batch = budget.affordable(waiting[: most if refills else self.width])
             pay(self, batch)
             del waiting[: len(batch)]
         return refusals

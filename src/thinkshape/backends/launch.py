@@ -15,6 +15,7 @@ from typing import Any
 from thinkshape.backends.hardware import device, process_count
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
+from thinkshape.storage import explaining_a_full_disk
 
 _CONFIGURATIONS = {"ddp": "multi_gpu", "fsdp": "fsdp2", "zero3": "zero3"}
 
@@ -31,10 +32,12 @@ def launch_options(hardware: Hardware, precision: str) -> list[str]:
     ]
 
 
-def launch(module: str, arguments: Sequence[str], hardware: Hardware, precision: str) -> dict[str, Any]:
+def launch(
+    module: str, arguments: Sequence[str], variables: dict[str, str], hardware: Hardware, precision: str
+) -> dict[str, Any]:
     """What the first process returns. The module passes its work to `serve`."""
     # The processes have to find the user's own classes where this one did.
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(sys.path)}
     if device() == "cpu":
         threads = max((os.cpu_count() or 1) // process_count(hardware), 1)
         environment.setdefault("OMP_NUM_THREADS", str(threads))
@@ -61,7 +64,11 @@ def serve(work: Callable[..., dict[str, Any]]) -> None:
     rank = os.environ.get("RANK", "0")
     Thread(target=_end_with_the_run, daemon=True).start()
     try:
-        with Path(os.devnull).open("w") as nowhere, redirect_stderr(sys.stderr if rank == "0" else nowhere):
+        with (
+            explaining_a_full_disk(),
+            Path(os.devnull).open("w") as nowhere,
+            redirect_stderr(sys.stderr if rank == "0" else nowhere),
+        ):
             result = work(*arguments)
     except UserError as error:
         Path(mailbox, f"mistake-{rank}").write_text(json.dumps(str(error)), encoding="utf-8")

@@ -7,20 +7,20 @@ from typing import Any
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import device
 from thinkshape.backends.packed import store_by_columns
-from thinkshape.backends.writing import Job, write
+from thinkshape.backends.writing import Job, can_refill, write
 from thinkshape.core.thinking import thinking_end
 from thinkshape.core.types import Completion, Request
 
 
 class LocalModel:
-    """Generates the requests that it is given as one batch.
+    """Generates the requests that it is given as one batch, or with `batch_size` so many at a time.
 
     The checkpoint's weights are loaded by the first call, unless `weights` stand in for them.
     `on_progress` is told how much more of a request is done, as a share of its cap.
     """
 
-    def __init__(self, checkpoint: Checkpoint, weights: Any = None) -> None:
-        self.checkpoint = checkpoint
+    def __init__(self, checkpoint: Checkpoint, weights: Any = None, batch_size: int | None = None) -> None:
+        self.checkpoint, self._batch_size = checkpoint, batch_size
         self.on_progress: Callable[[float], object] = lambda _: None
         self._chat = checkpoint.chat
         self._weights = weights
@@ -28,6 +28,11 @@ class LocalModel:
     @property
     def fingerprint(self) -> str:
         return f"{self.checkpoint.fingerprint} {self.checkpoint.precision}"
+
+    @property
+    def refills(self) -> bool:
+        """Whether it gains from being given more than a batch."""
+        return self._batch_size is not None and can_refill(self._model)
 
     def count_tokens(self, text: str) -> int:
         return len(self._chat.encode(text))
@@ -64,7 +69,7 @@ class LocalModel:
         return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)
 
     def _write(self, jobs: Sequence[Job]) -> list[list[int]]:
-        return write(self._model, jobs, self.checkpoint.stop_tokens, self.on_progress)
+        return write(self._model, jobs, self.checkpoint.stop_tokens, self.on_progress, self._batch_size)
 
     def _completion(self, request: Request, prompt: list[int], written: list[int]) -> Completion:
         stopped = written[-1] in self.checkpoint.stop_tokens

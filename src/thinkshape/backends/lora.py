@@ -10,15 +10,12 @@ from thinkshape.core.settings import Lora
 
 
 def lora_config(lora: Lora, model: Any) -> LoraConfig:
-    layers = model.config.get_text_config().num_hidden_layers
-    frozen = "|".join(map(str, range(layers - (lora.last_layers or layers))))
     return LoraConfig(
         task_type="CAUSAL_LM",
         r=lora.rank,
         lora_alpha=lora.alpha,
         target_modules=lora.modules or "all-linear",
-        # The first number in a module's path is its layer.
-        exclude_modules=rf"\D*\.({frozen})\..*" if frozen else None,
+        exclude_modules=lora.frozen_modules(model.config.get_text_config().num_hidden_layers),
     )
 
 

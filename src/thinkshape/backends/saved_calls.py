@@ -1,12 +1,22 @@
 """Every answered call, on disk from the moment that it is answered."""
 
 import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from tempfile import TemporaryFile
 from threading import Lock
+from typing import IO
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion
+from thinkshape.storage import is_out_of_room
+
+# Held back while calls are made, so that those in flight are saved even as the disk fills.
+SPARE_BYTES = 8 * 2**20
 
 
 class SavedCalls:
@@ -16,6 +26,8 @@ class SavedCalls:
         self.path = path
         self._lock = Lock()
         self._offsets: dict[str, int] = {}
+        self._spare: IO[bytes] | None = None
+        self._no_room: OSError | None = None
         if path.is_file():
             self._read_index()
 
@@ -38,9 +50,33 @@ class SavedCalls:
         except OSError as error:
             raise UserError(f"Cannot write {self.path}: {error.strerror}. Choose another --out.") from None
 
+    @contextmanager
+    def with_spare_room(self) -> Iterator[None]:
+        self.check_writable()
+        with TemporaryFile(dir=self.path.parent, buffering=0) as self._spare:
+            size = min(SPARE_BYTES, shutil.disk_usage(self.path.parent).free // 8)
+            self._spare.write(os.urandom(size))  # Zeros would take no room on a disk that compresses.
+            yield
+
+    def check_room(self) -> None:
+        """Once the spare room is in use, no call may start."""
+        if self._no_room:
+            raise self._no_room
+
     def add(self, key: str, completion: Completion) -> None:
         line = json.dumps({"key": key, "completion": asdict(completion)}).encode() + b"\n"
-        with self._lock, self.path.open("a+b") as file:
+        with self._lock:
+            try:
+                self._append(key, line)
+            except OSError as error:
+                if not (self._spare and is_out_of_room(error)):
+                    raise
+                self._no_room = error
+                self._spare.close()
+                self._append(key, line)
+
+    def _append(self, key: str, line: bytes) -> None:
+        with self.path.open("a+b") as file:
             if end := file.tell():
                 file.seek(end - 1)
                 if file.read(1) != b"\n":  # An interruption left this line unfinished.

@@ -21,7 +21,7 @@ Example = dict[str, list[int]]
 
 def encode_example(chat: Chat, messages: Sequence[Message]) -> Example:
     """The last message is the target, and the loss falls on it alone."""
-    prompt, target = chat.prompt_ids(messages[:-1]), chat.target_ids(messages[-1]["content"])
+    prompt, target = chat.example_ids(messages)
     return {"input_ids": prompt + target, "labels": [NO_LOSS] * len(prompt) + target}
 
 

@@ -45,8 +45,12 @@ def train_and_save(
     keeper = validator and KeepBest(validator, start, trainer, folder / "validation.jsonl")
     if keeper:
         trainer.add_callback(keeper)
+    last = _last_whole_checkpoint(checkpoints, trainer.args.world_size)
+    for torn in checkpoints.glob("checkpoint-*") if is_first else ():
+        if _step_of(torn) > (_step_of(Path(last)) if last else 0):
+            shutil.rmtree(torn, ignore_errors=True)  # It takes room, and would outlive whole ones.
     with tracking(trainer, folder) if is_first else nullcontext():
-        trainer.train(resume_from_checkpoint=_last_whole_checkpoint(checkpoints, trainer.args.world_size))
+        trainer.train(resume_from_checkpoint=last)
     weights = (keeper and keeper.best) or save_weights(trainer, checkpoints / "last")
     summary = {"steps": int(trainer.state.global_step), "weights": str(weights)}
     return summary | (keeper.summary if keeper else {})
@@ -62,8 +66,10 @@ def finish_model(start: Checkpoint, weights: Path, folder: Path) -> None:
     model.config.use_cache = True
     model.to(getattr(torch, start.precision)).save_pretrained(folder / "model")
     start.chat.tokenizer.save_pretrained(folder / "model")
-    for checkpoints in folder.glob("checkpoints*"):
-        shutil.rmtree(checkpoints, ignore_errors=True)
+
+
+def _step_of(checkpoint: Path) -> int:
+    return int(checkpoint.name.rpartition("-")[2])
 
 
 def _last_whole_checkpoint(checkpoints: Path, processes: int) -> str | None:

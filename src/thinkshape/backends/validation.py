@@ -14,10 +14,10 @@ from transformers import TrainerCallback
 from thinkshape.backends.callbacks import as_the_first_process_has_it, save_weights
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.local import LocalModel
-from thinkshape.backends.whole_file import whole_file
 from thinkshape.core.settings import Validation
 from thinkshape.core.types import Model
 from thinkshape.progress import note
+from thinkshape.storage import whole_file
 
 TIMES_BY_DEFAULT = 4
 

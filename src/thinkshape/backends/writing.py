@@ -1,7 +1,7 @@
 """The loop that writes tokens, for evaluation and for rollouts.
 
 It is our own rather than `generate`, because each request has its own cap and seed, and because a finished
-sequence should leave the batch instead of costing time until the longest one ends.
+sequence should leave the batch, and give its place to the next, instead of waiting for the longest one.
 """
 
 from collections.abc import Callable, Container, Sequence
@@ -13,6 +13,9 @@ from torch.nn.utils.rnn import pad_sequence
 
 from thinkshape.backends.packed import PackedDecoder, enable_packing
 
+# Reading prompts is a pass of its own, so they wait until this share of the batch is free.
+FREE_SHARE = 1 / 8
+
 
 class Job(NamedTuple):
     prompt: list[int]
@@ -22,13 +25,13 @@ class Job(NamedTuple):
 
 
 class PaddedDecoder:
-    """The plain path, for any model. `step` goes on with `rows` of the batch so far, in that order."""
+    """The plain path, for any model. All rows join at once. `step` goes on with `rows`, in that order."""
 
     def __init__(self, model: Any) -> None:
         self._model = model
         self._cache: Any = None
 
-    def start(self, prompts: Sequence[list[int]]) -> Tensor:
+    def join(self, prompts: Sequence[list[int]]) -> Tensor:
         self._mask = self._pad_left([[1] * len(prompt) for prompt in prompts])
         return self._logits(self._pad_left(prompts))
 
@@ -56,19 +59,42 @@ class PaddedDecoder:
         return padded.to(self._model.device)
 
 
+def can_refill(model: Any) -> bool:
+    """Whether waiting sequences can join a running batch."""
+    return model.device.type == "cpu" and enable_packing(model)
+
+
 def write(
-    model: Any, jobs: Sequence[Job], stops: Container[int], on_progress: Callable[[float], object]
+    model: Any,
+    jobs: Sequence[Job],
+    stops: Container[int],
+    on_progress: Callable[[float], object],
+    width: int | None = None,
 ) -> list[list[int]]:
-    """Each job's tokens, with the one that stopped it. `on_progress` gets shares of a job, as they pass."""
-    packs = model.device.type == "cpu" and enable_packing(model)
-    decoder = PackedDecoder(model) if packs else PaddedDecoder(model)
+    """Each job's tokens, with the one that stopped it. `on_progress` gets shares of a job, as they pass.
+
+    At most `width` jobs are in the batch.
+    """
+    packs, width = can_refill(model), width or len(jobs)
     generators = [torch.Generator().manual_seed(job.seed) for job in jobs]
     written: list[list[int]] = [[] for _ in jobs]
-    active = list(range(len(jobs)))
+    waiting = list(range(len(jobs)))
+    active: list[int] = []
+
+    def admit(free: int) -> list[list[int]]:
+        active.extend(joining := waiting[:free])
+        del waiting[:free]
+        return [jobs[index].prompt for index in joining]
+
     # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
     with torch.inference_mode() if packs else torch.no_grad():
-        logits = decoder.start([job.prompt for job in jobs])
-        while True:
+        while active or waiting:
+            free = width - len(active)
+            if not active:
+                decoder = PackedDecoder(model) if packs else PaddedDecoder(model)
+                logits = decoder.join(admit(free))
+            elif packs and waiting and free >= min(width * FREE_SHARE, len(waiting)):
+                logits = torch.cat([logits, decoder.join(admit(free))])
             chosen = _choose(logits, [jobs[i].temperature for i in active], [generators[i] for i in active])
             going_on = []
             for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
@@ -77,11 +103,11 @@ def write(
                 on_progress((1 + left if token in stops else 1) / jobs[index].max_tokens)
                 if left > 0 and token not in stops:
                     going_on.append(row)
-            if not going_on:
-                return written
             rows = _with_fewest_moves(going_on)
-            active = [active[row] for row in rows]
-            logits = decoder.step(rows, chosen[rows])
+            active[:] = [active[row] for row in rows]
+            if active:
+                logits = decoder.step(rows, chosen[rows])
+    return written
 
 
 def _choose(logits: Tensor, temperatures: list[float], generators: list[torch.Generator]) -> Tensor:

@@ -1,6 +1,7 @@
 """The `annotate` command."""
 
 from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from thinkshape.backends.budget import Budget
 from thinkshape.backends.saved_calls import SavedCalls
 from thinkshape.cli import display, options
 from thinkshape.core.errors import BudgetSpent
+from thinkshape.data.benchmarks import local_copies
 from thinkshape.methods.registry import make_method, make_verifier
 from thinkshape.pipeline.annotate import beside, describe_yield, rejected_path
 from thinkshape.pipeline.engines import Engines
@@ -27,7 +29,7 @@ def annotate(
     file: Annotated[
         str, Argument(help='Problems with worked solutions: a file, a hub id, a name or "generated".')
     ],
-    method: Annotated[str, Option(help="graph, diversity, plain, or your_file.py:YourClass.")],
+    method: Annotated[str, Option(help=options.METHODS)],
     out: Annotated[Path, Option(help="The training rows. Rejected rows and saved calls go beside them.")],
     teacher: Annotated[
         str, Option(help="Who rewrites: rules, a local model, or a server: [NAME@]URL.")
@@ -61,8 +63,10 @@ def annotate(
     as_json: options.Json = False,
 ) -> None:
     """Rewrite worked solutions into checked training rows."""
-    for written in (out, rejected_path(out), beside(out, "calls")):
-        options.check_output(written, file)
+    for written, read in product(
+        (out, rejected_path(out), beside(out, "calls")), (file, *local_copies(file, data_folder))
+    ):
+        options.check_output(written, read)
     checker = make_verifier(verifier, {})
     columns = options.assignments(column, "--column")
     folder = str(data_folder) if data_folder else None

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from thinkshape.cli import display, options
 from thinkshape.pipeline.export import export_to_verl
@@ -13,12 +13,10 @@ from thinkshape.pipeline.export.scale import Cluster
 
 
 def export(
-    recipe: Annotated[str, Argument(help="A YAML file, a built-in recipe's name, or a run's folder.")],
+    recipe: options.RecipeName,
     to: Annotated[Literal["verl"], Option(help="The trainer.")],
     out: Annotated[Path, Option(metavar="DIR", help="The bundle's folder.")],
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in sft.epochs=2. Repeatable.")
-    ] = None,
+    assignments: options.Overrides = None,
     variant: Annotated[str | None, Option(help="One of the recipe's variants, in place of itself.")] = None,
     nodes: Annotated[int, Option(min=1, help="The cluster's nodes.")] = 1,
     gpus: Annotated[int, Option(min=1, help="The GPUs of each node.")] = 8,

@@ -7,6 +7,7 @@ from typer import Typer
 from thinkshape.cli import annotate, audit, compare, export, models, recipes, report, score, study
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import BudgetSpent, UserError
+from thinkshape.storage import explaining_a_full_disk
 
 app = Typer(
     help="Teach a language model how to think, and find out whether it helped.",
@@ -29,7 +30,8 @@ app.command("export")(export.export)
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="thinkshape")
+        with explaining_a_full_disk():
+            app(arguments, prog_name="thinkshape")
     except BudgetSpent as error:
         print(f"Stopped: {error}", file=sys.stderr)
         sys.exit(3)

@@ -3,20 +3,24 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from thinkshape.core.checking import checked
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Server
 from thinkshape.core.types import Method, Verifier
+from thinkshape.data.files import expand_home
 from thinkshape.decoding.registry import DECODINGS
-from thinkshape.methods.registry import make_method, make_verifier
+from thinkshape.methods.registry import BUILT_IN, make_method, make_verifier
 from thinkshape.runs.overrides import with_overrides
 from thinkshape.runs.yaml_text import parse_yaml
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-MethodName = Annotated[
-    str | None, Option("--method", help="graph, diversity, plain, short-prose, or your_file.py:YourClass.")
+METHODS = f"{', '.join(BUILT_IN)}, or your_file.py:YourClass."
+MethodName = Annotated[str | None, Option("--method", help=METHODS)]
+RecipeName = Annotated[str, Argument(help="A YAML file, a built-in recipe's name, or a run's folder.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in sft.epochs=2. Repeatable.")
 ]
 Reward = Annotated[str | None, Option(help="The method's reward: guarded (the default) or paper.")]
 VerifierName = Annotated[str | None, Option("--verifier", help="Grade with your_file.py:YourClass.")]
@@ -93,7 +97,7 @@ def method_and_verifier(
 def check_output(out: Path | None, source: str | Path) -> None:
     if out is None:
         return
-    if out.resolve() == Path(source).expanduser().resolve():
+    if expand_home(out).resolve() == expand_home(source).resolve():
         raise UserError(f"--out {out} would replace the input. Choose another file.")
     if not out.name.lower().endswith((".jsonl", ".jsonl.gz")) or out.is_dir():
         raise UserError(

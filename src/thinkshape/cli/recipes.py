@@ -21,11 +21,9 @@ MOST_VERDICTS_IN_FULL = 3
 
 
 def run(
-    recipe: Annotated[str, Argument(help="A YAML file, a built-in recipe's name, or a run's folder.")],
+    recipe: options.RecipeName,
     out: Annotated[Path | None, Option(help="The run's folder. By default, runs/NAME.")] = None,
-    assignments: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="As in sft.epochs=2. Repeatable.")
-    ] = None,
+    assignments: options.Overrides = None,
     until: Annotated[
         str | None, Option(help="Stop after annotate, sft, filter, grpo, evaluate or attention.")
     ] = None,

@@ -2,7 +2,9 @@
 
 from thinkshape.cli.display import show, show_table
 from thinkshape.core import thinking
+from thinkshape.core.grading import math_answer
 from thinkshape.core.mermaid import Graph, GraphError, find_graph, parse_graph
+from thinkshape.methods.graph.ends import dead_ends
 from thinkshape.methods.graph.steps import read_steps
 from thinkshape.methods.graph.topology import parents_of, topological_order
 
@@ -11,12 +13,12 @@ def show_completion(text: str, thinking_open: bool) -> None:
     parts = thinking.split(text, thinking_open)
     if parts.thinking:
         show("Thinking", "bold")
-        _show_thinking(parts.thinking, parts.closed)
+        _show_thinking(parts.thinking, parts.closed, math_answer.find(parts.reply or ""))
     show("Reply", "bold")
     show("(None: the thinking was cut off.)" if parts.reply is None else parts.reply)
 
 
-def _show_thinking(thought: str, is_whole: bool) -> None:
+def _show_thinking(thought: str, is_whole: bool, answer: str | None) -> None:
     fault = None
     if is_whole and (found := find_graph(thought)) and found.has_header:
         try:
@@ -25,7 +27,7 @@ def _show_thinking(thought: str, is_whole: bool) -> None:
             fault = str(error)
         else:
             if order := topological_order(graph):
-                show_table(_step_rows(graph, order), text_columns=4)
+                show_table(_step_rows(graph, order, answer), text_columns=4)
                 if found.prose:
                     show(found.prose, "cyan")
                 return
@@ -35,13 +37,12 @@ def _show_thinking(thought: str, is_whole: bool) -> None:
         show(f"This graph is broken. {fault}", "red")
 
 
-def _step_rows(graph: Graph, order: list[str]) -> list[dict[str, str]]:
+def _step_rows(graph: Graph, order: list[str], answer: str | None) -> list[dict[str, str]]:
     parents, steps = parents_of(graph), read_steps(graph)
-    used = {source for source, _ in graph.edges}
-    last = [node for node in graph.nodes if node not in used][-1]
+    dead = dead_ends(graph, steps, answer)
     rows = []
     for node in order:
-        faults = {"false equation": steps[node].is_false, "dead end": node not in used and node != last}
+        faults = {"false equation": steps[node].is_false, "dead end": node in dead}
         row = {"step": node, "what it finds": graph.nodes[node], "uses": ", ".join(parents[node])}
         marks = ", ".join(name for name, applies in faults.items() if applies)
         rows.append(row | ({"fault": marks} if marks else {}))

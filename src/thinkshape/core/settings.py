@@ -22,6 +22,11 @@ class Lora(Settings):
     modules: list[str] | None = None
     last_layers: Count | None = None
 
+    def frozen_modules(self, layers: int) -> str | None:
+        """A pattern for those before `last_layers`. The first number in a module's path is its layer."""
+        frozen = "|".join(map(str, range(layers - (self.last_layers or layers))))
+        return rf"\D*\.({frozen})\..*" if frozen else None
+
 
 class Training(Settings):
     learning_rate: Positive

@@ -13,10 +13,12 @@ from thinkshape.backends.schedule import Result
 from thinkshape.core.errors import BudgetSpent, Rejected, UserError
 from thinkshape.core.grading import judge
 from thinkshape.core.types import Method, Model, Problem, Request, Verifier
-from thinkshape.data.files import write_jsonl
+from thinkshape.data.files import expand_home, write_jsonl
 from thinkshape.methods.diversity import DiversityMethod
 from thinkshape.methods.graph import GraphMethod
 from thinkshape.methods.registry import prompt_for
+from thinkshape.methods.short_prose import ShortProseMethod
+from thinkshape.pipeline.naming import short_name
 from thinkshape.pipeline.records import problem_fields
 from thinkshape.pipeline.teaching import estimate_teaching, or_rejection, with_teacher
 from thinkshape.pipeline.traces import TraceSampler, lacks_trace
@@ -24,7 +26,7 @@ from thinkshape.progress import note
 
 
 def beside(out: Path, role: str) -> Path:
-    return out.with_name(f"{Path(out.name.removesuffix('.gz')).stem}.{role}.jsonl")
+    return expand_home(out).with_name(f"{short_name(out)}.{role}.jsonl")
 
 
 def rejected_path(out: Path) -> Path:
@@ -91,7 +93,11 @@ class Annotation:
 
     def _needs_trace(self, problem: Problem) -> bool:
         """Nothing is paid for the trace of a problem that the method will reject in any case."""
-        is_refused = problem.kind == "ifeval" and type(self.method) in (GraphMethod, DiversityMethod)
+        is_refused = problem.kind == "ifeval" and type(self.method) in (
+            GraphMethod,
+            DiversityMethod,
+            ShortProseMethod,
+        )
         return lacks_trace(problem) and not is_refused
 
     def _planned(self, problem: Problem) -> list[Request]:

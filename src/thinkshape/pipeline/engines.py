@@ -1,6 +1,7 @@
 """From a model's name to the model. Local ones need the `train` extra, which the base install lacks."""
 
 from dataclasses import dataclass, field
+from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from thinkshape.backends.engine import Engine, LocalEngine, ServedEngine
 from thinkshape.backends.served import Address, ServedModel, is_served
 from thinkshape.core.errors import Unavailable, UserError
 from thinkshape.core.settings import Hardware, Server
+from thinkshape.data.files import expand_home
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
@@ -21,12 +23,14 @@ class Engines:
     """How models are opened. Opening one loads no weights and, outside a run, calls no server.
 
     A run gives `served_names`, the model last seen at each URL, so that it goes on with its servers off.
+    Its `today` is the day on which it began.
     """
 
     precision: str = "auto"
     trust_remote_code: bool = False
     server: Server = field(default_factory=Server)
     served_names: dict[str, str] | None = None
+    today: date | None = None
 
     def open(self, name: str, batch_size: int, server: Server | None = None) -> Engine:
         """`name` is a server's address, a hub id, a model's folder or a run's folder."""
@@ -52,7 +56,7 @@ class Engines:
         return f"{self.served_names[address.url]}@{address.url}"
 
     def checkpoint(self, name: str | Path) -> "Checkpoint":
-        path = Path(name).expanduser()
+        path = expand_home(name)
         if (path / "run.json").exists():
             path /= "model"
             if not path.is_dir():
@@ -67,7 +71,7 @@ class Engines:
                 )
         from thinkshape.backends.checkpoint import Checkpoint
 
-        return Checkpoint(path if path.is_dir() else name, self.precision, self.trust_remote_code)
+        return Checkpoint(path if path.is_dir() else name, self.precision, self.trust_remote_code, self.today)
 
 
 def local_engine(checkpoint: "Checkpoint", batch_size: int, hardware: Hardware | None = None) -> LocalEngine:
@@ -78,4 +82,4 @@ def local_engine(checkpoint: "Checkpoint", batch_size: int, hardware: Hardware |
 
     if hardware and uses_vllm(hardware):
         return LocalEngine(VllmModel(checkpoint, process_count(hardware)), max(batch_size, REQUESTS_AT_ONCE))
-    return LocalEngine(LocalModel(checkpoint), batch_size)
+    return LocalEngine(LocalModel(checkpoint, batch_size=batch_size), batch_size)

@@ -29,6 +29,7 @@ def publish_recipe(recipe: Recipe, plan: Plan, store: Store) -> None:
         "format": FORMAT,
         "versions": {library: _version(library) for library in LIBRARIES},
         "seed": recipe.seed,
+        "began": plan.shared.first_day.isoformat(),
         "data": plan.main.setup.problems.summary(),
         "served": plan.shared.served_names,
         "variants": {

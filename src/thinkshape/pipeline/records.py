@@ -5,10 +5,11 @@ from dataclasses import asdict
 from typing import Any
 
 from thinkshape.core import thinking
+from thinkshape.core.errors import UserError
 from thinkshape.core.grading import has_reference, judge
 from thinkshape.core.grading.instructions import instruction_verdicts
 from thinkshape.core.loops import is_looping
-from thinkshape.core.types import Completion, Method, Problem, Verifier
+from thinkshape.core.types import Completion, Method, Problem, Score, Verifier
 from thinkshape.methods.diversity import DiversityMethod
 from thinkshape.methods.diversity.metrics import diversity_metrics
 from thinkshape.pipeline.samples import Samples
@@ -21,6 +22,16 @@ READINGS = ("strict", "loose")
 def problem_fields(problem: Problem) -> Record:
     fields = {"id": problem.id, "question": problem.question, "answer": problem.answer, "kind": problem.kind}
     return {**fields, "meta": dict(problem.meta)} if problem.meta else fields
+
+
+def checked_score(method: Method, problem: Problem, completion: Completion) -> Score:
+    score: object = method.score(problem, completion)
+    if not isinstance(score, Score):
+        raise UserError(
+            f"{type(method).__name__}.score returned {type(score).__name__}. "
+            'Return a thinkshape.Score, such as Score({"task": 1.0}).'
+        )
+    return score
 
 
 def graded_record(
@@ -40,7 +51,7 @@ def graded_record(
             problem, thinking.split(completion.text, completion.thinking_open).reply
         )
     if method:
-        score = method.score(problem, completion)
+        score = checked_score(method, problem, completion)
         record |= {"reward": score.total, "terms": dict(score.terms), "metrics": dict(score.metrics)}
     return record
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.data.files import expand_home
 from thinkshape.pipeline.annotate import describe_yield
 from thinkshape.pipeline.filter import describe_band
 from thinkshape.pipeline.misfits import warn_of_misfits
@@ -19,6 +20,7 @@ from thinkshape.progress import note
 from thinkshape.report import REPORT, report_run
 from thinkshape.runs.loading import RecipeSource, load_recipe
 from thinkshape.runs.store import Stage, Store, Summary
+from thinkshape.storage import explaining_a_full_disk
 
 STAGE_KINDS = ("annotate", "sft", "filter", "grpo", "evaluate", "attention")
 
@@ -62,7 +64,7 @@ def run(
     if until is not None and until not in STAGE_KINDS:
         raise UserError(f"There is no stage {until!r}.{did_you_mean(until, STAGE_KINDS)}")
     checked = load_recipe(recipe, overrides)
-    store = Store(Path(out).expanduser() if out else default_folder(recipe))
+    store = Store(expand_home(out) if out else default_folder(recipe))
     store.check()
     plan = Plan((WithStandIns if dry_run else Shared)(checked, store))
     wanted = STAGE_KINDS[: STAGE_KINDS.index(until or STAGE_KINDS[-1]) + 1]
@@ -85,7 +87,7 @@ def run(
         return RunResult(store.root, None, [], stages, data, estimates, unchecked=unchecked, needs=needs)
     for stage in pending:
         stage.check_machine()
-    with store.locked():
+    with explaining_a_full_disk(), store.locked():
         publish_recipe(checked, plan, store)
         is_finished = False
         try:
@@ -115,7 +117,7 @@ def _publish_report(folder: Path) -> Path | None:
 def default_folder(recipe: RecipeSource) -> Path:
     if isinstance(recipe, Mapping):
         return Path("runs/recipe")
-    path = Path(recipe).expanduser()
+    path = expand_home(recipe)
     named = path.parent if path.name == "recipe.yaml" else path
     return named if (named / "run.json").exists() else Path("runs") / named.absolute().stem
 
@@ -126,6 +128,7 @@ def _status(store: Store, stage: Stage) -> str:
 
 def _complete(store: Store, stage: Stage) -> str:
     if (summary := store.summary(stage)) is not None:
+        store.tidy(stage)
         note(f"{stage.label}: done already; {_describe(stage, summary)}")
         return "reused"
     note(f"{stage.label}: {_describe(stage, store.complete(stage))}")

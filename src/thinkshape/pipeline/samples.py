@@ -1,10 +1,10 @@
 """Totals by problem, for outputs that hold several samples of each."""
 
-import hashlib
 import math
 from statistics import NormalDist, fmean
 from typing import Any
 
+from thinkshape.core.fingerprint import problem_key
 from thinkshape.core.statistics import share_interval
 
 
@@ -15,9 +15,7 @@ class Samples:
         self._counts: dict[bytes, tuple[int, int]] = {}
 
     def add(self, record: dict[str, Any]) -> None:
-        # Not the id where there is a question, since ids often number the samples.
-        named = (record["question"] or record["id"], record["answer"])
-        key = hashlib.blake2b(ascii(named).encode(), digest_size=16).digest()
+        key = problem_key(record["question"], record["answer"], record["id"])
         right, drawn = self._counts.get(key, (0, 0))
         self._counts[key] = (right + bool(record["correct"]), drawn + 1)
 

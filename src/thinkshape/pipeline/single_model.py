@@ -13,6 +13,7 @@ from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation, Hardware
 from thinkshape.core.types import Completion, Method, Problem, Verifier
+from thinkshape.data.files import expand_home
 from thinkshape.decoding.base import Decoding
 from thinkshape.methods.registry import BUILT_IN, make_method, prompt_for
 from thinkshape.pipeline.engines import Engines, local_engine
@@ -45,11 +46,12 @@ def evaluate_model(
     out: Path | None,
     budget: Budget,
     dry_run: bool,
-    hardware: Hardware | None = None,
+    hardware: Hardware,
 ) -> dict[str, Any]:
+    out = out and expand_home(out)
     problems, benchmark = load_source(source, "test", choice.verifier), benchmark_name(source)
     engine, prompt, card = _open(choice, problems)
-    if hardware and isinstance(engine, LocalEngine):
+    if isinstance(engine, LocalEngine):
         from thinkshape.backends.hardware import check_machine
 
         check_machine(hardware, trains=False)

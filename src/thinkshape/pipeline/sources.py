@@ -7,6 +7,7 @@ from thinkshape.core.grading import check_reference
 from thinkshape.core.types import Problem, Verifier
 from thinkshape.data.benchmarks import NamedSet, named_set
 from thinkshape.data.problems import GENERATED, load_problems
+from thinkshape.pipeline.naming import short_name
 from thinkshape.runs.recipe import Source
 
 
@@ -40,4 +41,4 @@ def benchmark_name(source: Source) -> str:
     if named := named_set(source.source, source.folder):
         return source.name or named.name
     path = Path(source.source)
-    return source.name or (Path(path.name.removesuffix(".gz")).stem if path.is_file() else path.name)
+    return source.name or (short_name(path) if path.is_file() else path.name)

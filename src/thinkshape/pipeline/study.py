@@ -17,14 +17,12 @@ from thinkshape.core.statistics import linear_fit
 from thinkshape.core.tags import strip_tags
 from thinkshape.core.types import Completion, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
-from thinkshape.data.roles import normal_name
 from thinkshape.methods.diversity.metrics import diversity_metrics
 from thinkshape.methods.diversity.tagging import tag_text
 from thinkshape.methods.diversity.teacher import span_requests
+from thinkshape.pipeline.naming import model_of, short_name
 from thinkshape.pipeline.records import DIVERSITY_METRICS, problem_fields
 from thinkshape.pipeline.teaching import estimate_teaching, or_rejection, with_teacher
-
-MODEL_COLUMNS = ("model", "modelname")
 
 
 class Output(NamedTuple):
@@ -57,7 +55,7 @@ def name_models(
     files: dict[Path, list[tuple[Problem, Completion]]], verifier: Verifier | None
 ) -> list[Output]:
     """A row's model is in its `model` column, or else it is named after its file."""
-    stems = {path: Path(path.name.removesuffix(".gz")).stem for path in files}
+    stems = {path: short_name(path) for path in files}
     outputs = []
     for path, rows in files.items():
         file_name = stems[path] if [*stems.values()].count(stems[path]) == 1 else str(path)
@@ -67,12 +65,7 @@ def name_models(
                     f"{path}: output {problem.id} has no reference answer, and the study needs accuracy. "
                     "Add it, or name its column with --column answer=NAME."
                 )
-            named = (
-                str(value).strip()
-                for key, value in problem.meta.items()
-                if value and normal_name(key) in MODEL_COLUMNS
-            )
-            outputs.append(Output(next(named, "") or file_name, problem, completion))
+            outputs.append(Output(model_of(problem) or file_name, problem, completion))
     return outputs
 
 

@@ -1,6 +1,7 @@
-"""One of a training stage's processes. It plans the run from the saved recipe, and trains that stage."""
+"""One of a training stage's processes. It plans the run again, and trains that stage."""
 
 import io
+import os
 from contextlib import redirect_stderr
 from pathlib import Path
 
@@ -8,13 +9,17 @@ from thinkshape.backends.launch import serve
 from thinkshape.core.errors import UserError
 from thinkshape.pipeline.plan import Plan
 from thinkshape.pipeline.plan.shared import Shared
+from thinkshape.pipeline.plan.training_stages import RECIPE_VARIABLE
 from thinkshape.runs.loading import load_recipe
 from thinkshape.runs.store import Store, Summary
+from thinkshape.runs.yaml_text import parse_yaml
 
 
 def train(run: str, stage: str) -> Summary:
     with redirect_stderr(io.StringIO()):  # The run has shown the plan's notes already.
-        shared = Plan(Shared(load_recipe(Path(run) / "recipe.yaml"), Store(Path(run)))).shared
+        shared = Plan(
+            Shared(load_recipe(parse_yaml(os.environ[RECIPE_VARIABLE], "the recipe")), Store(Path(run)))
+        ).shared
     if stage not in shared.trainings:
         raise UserError("The recipe's data, model or code changed after the run began. Run it again.")
     return shared.trainings[stage]()

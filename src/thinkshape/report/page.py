@@ -6,7 +6,6 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from thinkshape.backends.whole_file import whole_file
 from thinkshape.core.errors import UserError
 from thinkshape.report.libraries import library
 from thinkshape.report.packing import pack, script_hash
@@ -19,6 +18,7 @@ from thinkshape.report.sections.training import training_section
 from thinkshape.report.sections.verdict import opening
 from thinkshape.report.subject import Subject, counted
 from thinkshape.report.traces import collect_traces
+from thinkshape.storage import whole_file
 
 # With the libraries, the text and the tables, the file stays under 25 MB.
 DATA_BYTES = 21_000_000

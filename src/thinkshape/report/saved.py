@@ -1,6 +1,5 @@
 """Reading saved records, which an interruption may have torn or left unwritten."""
 
-import hashlib
 import json
 import math
 from collections.abc import Iterator, Mapping
@@ -38,12 +37,6 @@ def record_at(path: Path, place: int) -> Record:
     with path.open("rb") as lines:
         lines.seek(place)
         return _parse(lines.readline()) or {}
-
-
-def problem_key(question: str, answer: str, problem_id: str) -> bytes:
-    """Not the id where there is a question, since ids often number the rows."""
-    named = (" ".join(question.split()), answer) if question.strip() else problem_id
-    return hashlib.blake2b(ascii(named).encode(), digest_size=12).digest()
 
 
 def is_number(value: Any) -> bool:

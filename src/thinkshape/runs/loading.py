@@ -10,6 +10,8 @@ from typing import Any
 
 from thinkshape.core.checking import checked
 from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.core.keys import HIDDEN, texts_in, without_keys
+from thinkshape.data.files import expand_home
 from thinkshape.runs.overrides import with_overrides
 from thinkshape.runs.paths import changed_values, with_full_paths
 from thinkshape.runs.recipe import Recipe
@@ -41,7 +43,13 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
                 raise UserError(
                     f"In {label}, `{key}:` is empty. Write `{key}: {{}}` for defaults, or remove it."
                 )
-    recipe = with_full_paths(checked(Recipe, with_overrides(values, overrides or {}), label), folder)
+    values = with_overrides(values, overrides or {})
+    if hidden := [name for name, text in texts_in(values) if text == HIDDEN]:
+        raise UserError(
+            f"In {label}, `{hidden[0]}` looked like a key, and was not saved. Give it again with --set, or "
+            "run the recipe that this one came from."
+        )
+    recipe = with_full_paths(checked(Recipe, values, label), folder)
     variants = {}
     for name, changes in recipe.variants.items():
         as_typed = _variant(recipe, name)
@@ -65,8 +73,8 @@ def in_variant(name: str) -> Iterator[None]:
         raise UserError(f"In the variant {name}: {error}") from None
 
 
-def recipe_text(recipe: Recipe) -> str:
-    return dump_yaml(_values(recipe))
+def recipe_text(recipe: Recipe, with_keys: bool = False) -> str:
+    return dump_yaml(_values(recipe) if with_keys else without_keys(_values(recipe)))
 
 
 def _values(recipe: Recipe) -> dict[str, Any]:
@@ -108,7 +116,7 @@ def _variant(recipe: Recipe, name: str) -> Recipe:
 
 
 def _read(name: str) -> tuple[str, Path]:
-    path, builtin = Path(name).expanduser(), builtin_recipes()
+    path, builtin = expand_home(name), builtin_recipes()
     if name in builtin and not path.is_file():
         return builtin[name], Path()
     file = path / "recipe.yaml" if path.is_dir() else path

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.data.benchmarks import named_set
+from thinkshape.data.files import expand_home
 from thinkshape.data.problems import GENERATED
 from thinkshape.methods.plugins import locate
 from thinkshape.runs.recipe import RULES, Recipe
@@ -15,7 +16,7 @@ def with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
     """Paths are looked for beside the recipe, then in the working folder."""
 
     def full(name: str, means_path: Callable[[Path], bool] = os.path.exists) -> str:
-        relative = Path(name).expanduser()
+        relative = expand_home(name)
         found = (path for path in (folder / relative, relative) if name and means_path(path))
         return name if name in (GENERATED, RULES) else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
 

@@ -2,9 +2,11 @@
 last; resuming, caching and sharing stages all follow from that."""
 
 import json
+import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
@@ -13,9 +15,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from thinkshape.backends.estimate import Estimate
-from thinkshape.backends.whole_file import whole_file
 from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.keys import without_keys
+from thinkshape.storage import whole_file
 
 FORMAT = 1
 Summary = dict[str, Any]
@@ -64,8 +67,14 @@ class Store:
         return self.root / "calls" / f"{kind}.jsonl"
 
     def served_names(self) -> dict[str, str]:
+        return dict(self._manifest().get("served", {}))
+
+    def first_day(self) -> date:
+        return date.fromisoformat(self._manifest().get("began") or date.today().isoformat())
+
+    def _manifest(self) -> dict[str, Any]:
         manifest = self.root / "run.json"
-        return json.loads(manifest.read_text(encoding="utf-8")).get("served", {}) if manifest.exists() else {}
+        return json.loads(manifest.read_text(encoding="utf-8")) if manifest.exists() else {}
 
     def summary(self, stage: Stage) -> Summary | None:
         """What a finished stage reported, or None if it has not finished."""
@@ -77,8 +86,15 @@ class Store:
         folder.mkdir(parents=True, exist_ok=True)
         summary = stage.work(folder)
         seconds = round(monotonic() - started, 1)
-        write_json(folder / "done.json", {"inputs": stage.inputs, "summary": summary, "seconds": seconds})
+        done = {"inputs": without_keys(stage.inputs), "summary": summary, "seconds": seconds}
+        write_json(folder / "done.json", done)
+        self.tidy(stage)
         return summary
+
+    def tidy(self, stage: Stage) -> None:
+        """A stage needs its checkpoints until `done.json` is written, and no longer."""
+        for checkpoints in self.folder(stage).glob("checkpoints*"):
+            shutil.rmtree(checkpoints, ignore_errors=True)
 
     def check(self) -> None:
         """Refuse a folder in which a run would overwrite what is not its own."""

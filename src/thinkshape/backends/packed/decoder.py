@@ -12,7 +12,7 @@ from thinkshape.backends.packed.attention import packed_logits
 from thinkshape.backends.packed.tree import Tree
 
 PROMPT_TOKENS_AT_ONCE = 2048
-ROOM = 128  # Tokens by which the store grows at least.
+ROOM = 64  # Tokens by which the store grows at least.
 
 
 class PackedDecoder:
@@ -21,38 +21,56 @@ class PackedDecoder:
     def __init__(self, model: Any) -> None:
         self._model = model
         self._store: dict[int, Tensor] = {}
+        self._lengths = torch.empty(0, dtype=torch.long)
+        self._rows = self._tokens = self._end = 0  # The store's size, and where its rows end.
 
-    def start(self, prompts: Sequence[list[int]]) -> Tensor:
-        self._lengths = torch.tensor([len(prompt) for prompt in prompts])
-        self._end = int(self._lengths.max())
+    def join(self, prompts: Sequence[list[int]]) -> Tensor:
+        first, lengths = len(self._lengths), torch.tensor([len(prompt) for prompt in prompts])
+        self._reserve(first + len(prompts), int(lengths.max()))
+        self._lengths = torch.cat([self._lengths, lengths])
         logits: dict[int, Tensor] = {}
-        for rows in _chunks(prompts):
-            tree = Tree([prompts[row] for row in rows])
+        for places in _chunks(prompts):
+            tree = Tree([prompts[place] for place in places])
             last = torch.stack([path[-1] for path in tree.paths])
-            layout = partial(self._read_prompts, tree, rows)
+            layout = partial(self._read_prompts, tree, [first + place for place in places])
             read = packed_logits(self._model, tree.tokens, tree.positions, layout, last)[0]
-            logits |= zip(rows, read, strict=True)
-        return torch.stack([logits[row] for row in range(len(prompts))])
+            logits |= zip(places, read, strict=True)
+        return torch.stack([logits[place] for place in range(len(prompts))])
 
     def step(self, rows: list[int], tokens: Tensor) -> Tensor:
-        moved = [(new, old) for new, old in enumerate(rows) if new != old]
-        for layer, store in self._store.items():
-            for new, old in moved:
-                store[:, new, :, : self._end] = store[:, old, :, : self._end]
-            self._store[layer] = _with_room(store[:, : len(rows)], self._end)
-        positions = self._lengths[rows]
+        for new, old in enumerate(rows):
+            used = slice(self._end - int(self._lengths[old]), self._end)
+            for store in self._store.values() if new != old else ():
+                store[:, new, :, used] = store[:, old, :, used]
+        positions = self._lengths = self._lengths[rows]
+        self._reserve(len(rows), 0)
         self._lengths, self._end = positions + 1, self._end + 1
         span = int(self._lengths.max())
         sees = torch.arange(span) >= (span - self._lengths)[:, None]
         layout = partial(self._read_store, sees[:, None, None])
         return packed_logits(self._model, tokens[:, None], positions[:, None], layout, 1)[:, 0]
 
+    def _reserve(self, rows: int, prompt: int) -> None:
+        """Room for so many rows, a prompt so long, and one more token. What no row needs is let go."""
+        if rows <= self._rows and prompt <= self._end < self._tokens:
+            return
+        kept, used = len(self._lengths), max(self._lengths.tolist(), default=0)
+        end = max(used, prompt)
+        self._rows = rows if rows < self._rows / 2 else max(rows, self._rows)
+        self._tokens = end + max(ROOM, end // 4)
+        for layer, old in self._store.items():
+            self._store[layer] = new = self._new_store(old[0])
+            new[:, :kept, :, end - used : end] = old[:, :kept, :, self._end - used : self._end]
+        self._end = end
+
+    def _new_store(self, keys: Tensor) -> Tensor:
+        return keys.new_zeros(2, self._rows, keys.shape[1], self._tokens, keys.shape[3])
+
     def _read_prompts(
         self, tree: Tree, rows: list[int], layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor:
         if layer not in self._store:
-            shape = (2, len(self._lengths), key.shape[1], self._end + ROOM, key.shape[3])
-            self._store[layer] = key.new_zeros(shape)
+            self._store[layer] = self._new_store(key)
         both = torch.cat([key, value])
         for row, path in zip(rows, tree.paths, strict=True):
             self._store[layer][:, row, :, self._end - len(path) : self._end] = both.index_select(2, path)
@@ -61,7 +79,7 @@ class PackedDecoder:
     def _read_store(
         self, sees: Tensor, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor:
-        keys, values = self._store[layer][..., self._end - sees.shape[-1] : self._end, :]
+        keys, values = self._store[layer][:, : len(query), :, self._end - sees.shape[-1] : self._end]
         keys[:, :, -1:], values[:, :, -1:] = key, value
         # Heads that share their keys go in as one head's several queries, so that the keys are read once.
         grouped = query.reshape(len(query), key.shape[1], -1, query.shape[-1])
@@ -80,11 +98,3 @@ def _chunks(prompts: Sequence[list[int]]) -> Iterator[list[int]]:
             tokens += len(prompts[row])
         rows.append(row)
     yield rows
-
-
-def _with_room(store: Tensor, used: int) -> Tensor:
-    if used < store.shape[3]:
-        return store
-    grown = store.new_empty(*store.shape[:3], used + max(ROOM, used // 4), store.shape[4])
-    grown[:, :, :, :used] = store
-    return grown

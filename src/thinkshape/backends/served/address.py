@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.keys import is_variable_name
 from thinkshape.core.settings import Server
 
 FORMS = "http://127.0.0.1:8080/v1, or NAME@https://host/v1 to name the model"
@@ -59,7 +60,7 @@ def read_key(settings: Server) -> str:
     key = os.environ.get(variable, "").strip()
     if not key and variable != Server().api_key_env:
         # What does not look like a variable's name may be the key itself.
-        named = variable if re.fullmatch(r"[A-Z][A-Z\d]*(_[A-Z\d]+)+|[A-Z]+", variable) else "a variable"
+        named = variable if is_variable_name(variable) else "a variable"
         raise UserError(
             f"`api_key_env` names {named}, which is not set. Export the key in that variable. "
             "`api_key_env` takes the variable's name, never the key."

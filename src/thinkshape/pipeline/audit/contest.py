@@ -7,12 +7,12 @@ from functools import cache
 from statistics import fmean
 from typing import Any
 
-from thinkshape.core.errors import UserError
 from thinkshape.core.grading import judge
 from thinkshape.core.mermaid import GraphError
-from thinkshape.core.types import Completion, Method, Problem, Score, Verifier
+from thinkshape.core.types import Completion, Method, Problem, Verifier
 from thinkshape.pipeline.audit.attacks import ATTACKS, WRONG, Attack
 from thinkshape.pipeline.audit.original import Original, blanked
+from thinkshape.pipeline.records import checked_score
 from thinkshape.progress import progress_bar
 
 # Sums of the same terms in another order differ by less than this.
@@ -33,16 +33,6 @@ class Bout:
     def margin(self) -> float:
         margin = sum(self.gains.values())
         return margin if abs(margin) > TOLERANCE else 0.0
-
-
-def checked_score(method: Method, problem: Problem, completion: Completion) -> Score:
-    score = method.score(problem, completion)
-    if not isinstance(score, Score):
-        raise UserError(
-            f"{type(method).__name__}.score returned {type(score).__name__}. "
-            'Return a Score: thinkshape.Score({"task": 1.0}).'
-        )
-    return score
 
 
 def run_attacks(

@@ -1,6 +1,5 @@
 """What GRPO would learn from sampled outputs: only differences within a problem's group count."""
 
-import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,9 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from thinkshape.core import thinking
+from thinkshape.core.fingerprint import problem_key
 from thinkshape.core.types import Completion, Method, Problem, Verdict
-from thinkshape.pipeline.audit.contest import TOLERANCE, checked_score
+from thinkshape.pipeline.audit.contest import TOLERANCE
 from thinkshape.pipeline.audit.original import blanked
+from thinkshape.pipeline.records import checked_score
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,9 +26,7 @@ class Sample:
 
 
 def group_key(problem: Problem) -> bytes:
-    """Not the id, which often numbers the samples. Rows with no question have nothing else."""
-    named = (problem.question or problem.id, problem.answer)
-    return hashlib.blake2b(ascii(named).encode(), digest_size=16).digest()
+    return problem_key(problem.question, problem.answer, problem.id)
 
 
 def read_sample(method: Method, problem: Problem, completion: Completion, verdict: Verdict) -> Sample:

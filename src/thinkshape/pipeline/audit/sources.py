@@ -12,9 +12,9 @@ from thinkshape.core.grading import judge
 from thinkshape.core.prompts import boxed_reply
 from thinkshape.core.types import Completion, Method, Problem, Verifier
 from thinkshape.methods.terms import DEFAULT_MAX_TOKENS
-from thinkshape.pipeline.audit.contest import checked_score
 from thinkshape.pipeline.audit.groups import Sample, group_key, read_sample
 from thinkshape.pipeline.audit.original import Original, rewritten
+from thinkshape.pipeline.records import checked_score
 from thinkshape.progress import progress_bar
 
 Output = tuple[Problem, Completion]

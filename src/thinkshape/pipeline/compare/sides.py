@@ -11,12 +11,11 @@ from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
 from thinkshape.core.types import Method, Verifier
 from thinkshape.data.outputs import SavedOutput, has_ids, read_saved_outputs
-from thinkshape.data.roles import normal_name
 from thinkshape.pipeline.compare import doubts
 from thinkshape.pipeline.compare.causes import cause_of
 from thinkshape.pipeline.compare.outcomes import Outcome, by_problem
+from thinkshape.pipeline.naming import model_of
 from thinkshape.pipeline.records import graded_record
-from thinkshape.pipeline.study import MODEL_COLUMNS
 
 GRADED_ROLES = {"answer", "completion", "thinking"}
 
@@ -60,7 +59,7 @@ class Reading:
             found.update(doubts.doubts_about(output, result))
             if result["correct"] is None:
                 continue
-            models |= {str(cell) for key, cell in problem.meta.items() if normal_name(key) in MODEL_COLUMNS}
+            models |= {model_of(problem)} - {""}
             example_ids.setdefault(completion.tokens is None, problem.id)
             samples.append(
                 Outcome(

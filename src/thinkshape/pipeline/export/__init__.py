@@ -13,6 +13,7 @@ from typing import Any
 
 from thinkshape.adapters.verl import MANIFEST, VERL_VERSION
 from thinkshape.core.errors import UserError, did_you_mean
+from thinkshape.data.files import expand_home
 from thinkshape.pipeline.export import data, folder
 from thinkshape.pipeline.export.differences import differences
 from thinkshape.pipeline.export.overrides import write_overrides
@@ -54,12 +55,12 @@ def export_to_verl(
     name = variant or next(iter(variants))
     if name not in variants:
         raise UserError(f"The recipe has no variant {name!r}.{did_you_mean(name, variants)}")
-    asked, out = variants[name], out.expanduser()
+    asked, out = variants[name], expand_home(out)
     if not (stages := [stage for stage in ("sft", "grpo") if getattr(asked, stage)]):
         raise UserError("There is nothing to train, and so nothing to export. Add `sft` or `grpo`.")
     folder.check_replaceable(out)
     recipe = fitted(asked, cluster)
-    store = Store(run.expanduser() if run else default_folder(source))
+    store = Store(expand_home(run) if run else default_folder(source))
     store.check()
     setup = data.set_up(recipe, whole, store)
     own = OwnFiles(recipe, out)

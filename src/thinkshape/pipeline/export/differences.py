@@ -64,6 +64,8 @@ def _of_selection(recipe: Recipe) -> Iterator[str]:
 def _of_run(recipe: Recipe) -> Iterator[str]:
     if recipe.precision == "float32":
         yield "`precision` is left out: verl keeps float32 weights, but computes in bfloat16."
+    if recipe.hardware:
+        yield "`hardware` is left out: --nodes and --gpus set the size, and verl uses FSDP and vLLM."
     for tracker in recipe.trackers:
         if tracker not in TRACKERS:
             yield f"`trackers` has {tracker}, which verl lacks. It is left out."

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.keys import is_key, texts_in
 from thinkshape.methods.registry import BUILT_IN
 from thinkshape.runs.recipe import Component, Recipe
 
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
-_SECRET = re.compile(r"(api|access|secret)[_-]?key$|secret$|password$|(^|hf_|api_|auth_|access_)token$", re.I)
 
 
 class OwnFiles:
@@ -67,14 +67,16 @@ class OwnFiles:
             self.notes.append(f"`{key}` comes from the module {module}. Install that on every node.")
         return {"name": name, "options": component.model_dump(mode="json", exclude={"name"})}
 
-    def _check_options(self, key: str, value: Any) -> None:
-        if isinstance(value, dict | list):
-            for name, inner in value.items() if isinstance(value, dict) else enumerate(value):
-                self._check_options(f"{key}.{name}", inner)
-        elif isinstance(value, str) and value and _SECRET.search(key.rpartition(".")[2]):
-            raise UserError(f"`{key}` looks like a key, and would be saved. Read it from the environment.")
-        elif isinstance(value, str) and ("/" in value or "." in value) and os.path.isfile(value):  # noqa: PTH113
-            self.notes.append(f"`{key}` names a file that is not in the bundle. Every node needs it there.")
+    def _check_options(self, key: str, options: dict[str, Any]) -> None:
+        for name, value in texts_in(options, key):
+            if is_key(name, value):
+                raise UserError(
+                    f"`{name}` looks like a key, and would be saved. Read it from the environment."
+                )
+            if ("/" in value or "." in value) and os.path.isfile(value):  # noqa: PTH113
+                self.notes.append(
+                    f"`{name}` names a file that is not in the bundle. Every node needs it there."
+                )
 
     def _code(self, file: Path) -> Path:
         """The file's place in the bundle. What it imports from beside it goes along."""

@@ -10,12 +10,13 @@ from thinkshape.backends.served import is_served
 from thinkshape.core.errors import UserError
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Hardware, Sft
-from thinkshape.core.types import Completion, Score
+from thinkshape.core.types import Completion
 from thinkshape.methods.plugins import code_fingerprint
 from thinkshape.methods.registry import BUILT_IN, make_method, make_verifier, prompt_for
 from thinkshape.pipeline.engines import local_engine
 from thinkshape.pipeline.model_card import read_card, trained_prompt
 from thinkshape.pipeline.plan.shared import Shared
+from thinkshape.pipeline.records import checked_score
 from thinkshape.runs.recipe import Component, Recipe
 from thinkshape.runs.store import Stage
 
@@ -113,12 +114,7 @@ class Setup:
         problem = next(
             part[0] for part in (*self.problems.parts.values(), *self.problems.benchmarks.values())
         )
-        score: object = self.method.score(problem, Completion("", tokens=0, max_tokens=1))
-        if not isinstance(score, Score):
-            raise UserError(
-                f"{type(self.method).__name__}.score returned {type(score).__name__}. "
-                'Return a thinkshape.Score, such as Score({"task": 1.0}).'
-            )
+        checked_score(self.method, problem, Completion("", tokens=0, max_tokens=1))
 
 
 def _identity(component: Component, instance: object) -> dict[str, Any]:

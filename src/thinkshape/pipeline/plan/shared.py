@@ -33,10 +33,11 @@ class Shared:
     def __post_init__(self) -> None:
         self.budget = Budget(self.recipe.token_budget)
         self.served_names = self.store.served_names()
+        self.first_day = self.store.first_day()
 
     def engines(self, recipe: Recipe) -> Engines:
         server = recipe.server or Server()
-        return Engines(recipe.precision, recipe.trust_remote_code, server, self.served_names)
+        return Engines(recipe.precision, recipe.trust_remote_code, server, self.served_names, self.first_day)
 
     def base(self, recipe: Recipe) -> Engine:
         width = recipe.evaluate.batch_size if recipe.evaluate else 1

@@ -17,12 +17,15 @@ from thinkshape.pipeline.plan.needs import grpo_needs, sft_needs
 from thinkshape.pipeline.plan.setup import Setup
 from thinkshape.pipeline.sft import conversations, run_sft
 from thinkshape.pipeline.validate import validator_for
+from thinkshape.runs.loading import recipe_text
 from thinkshape.runs.store import Needs, Stage, Summary
 
 if TYPE_CHECKING:
     from thinkshape.backends.checkpoint import Checkpoint
     from thinkshape.backends.validation import Validator
 
+# The saved recipe has its keys hidden, so training processes get theirs from the environment.
+RECIPE_VARIABLE = "THINKSHAPE_RECIPE"
 TrainingSettings = TypeVar("TrainingSettings", Sft, Grpo)
 Train = Callable[["Checkpoint", Path, "Validator | None"], Summary]
 
@@ -117,9 +120,9 @@ def _trained(setup: Setup, stage: str, settings: Training, precision: str) -> Su
     # vLLM gives back the GPU's memory only when its process ends.
     if process_count(setup.hardware) == 1 and not _adds_vllm(settings, setup):
         return setup.shared.trainings[stage]()
-    return launch(
-        "thinkshape.pipeline.worker", [str(setup.store.root.resolve()), stage], setup.hardware, precision
-    )
+    arguments = [str(setup.store.root.resolve()), stage]
+    variables = {RECIPE_VARIABLE: recipe_text(setup.shared.recipe, with_keys=True)}
+    return launch("thinkshape.pipeline.worker", arguments, variables, setup.hardware, precision)
 
 
 def _stage(

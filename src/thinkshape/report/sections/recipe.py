@@ -5,16 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
+from thinkshape.core.keys import without_keys
 from thinkshape.report.subject import Subject
 from thinkshape.runs.yaml_text import dump_yaml
 
-HIDDEN = "(hidden)"
-_SECRET_NAME = re.compile(
-    r"(?:^|[\W_])(?:(?:api|access|private)?[\W_]?key|secret|password|auth(?:orization)?|credentials?|cookie|"
-    r"(?:(?:hub|hf|api|auth|access|bearer)[\W_]?|(?<![\w]))token)s?$",
-    re.I,
-)
-_VARIABLE_NAME = re.compile(r"[A-Z][A-Z\d]*(?:_[A-Z\d]+)+|[A-Z]+")
 _IN_ADDRESS = re.compile(r"(?<=://)[^/\s]*@|(?<=\?)\S*=\S*")
 
 
@@ -41,17 +35,18 @@ def model_name(written: str) -> str:
     return PurePath(written).name if PurePath(written).is_absolute() else str(without_secrets(written))
 
 
-def without_secrets(value: Any, name: str = "") -> Any:
-    """Keys belong in the environment, but `engine` and `extra_body` pass on whatever they are given."""
+def without_secrets(value: Any) -> Any:
+    return without_keys(_without_places(value))
+
+
+def _without_places(value: Any) -> Any:
+    """Addresses lose their users and queries, and paths the home folder."""
     if isinstance(value, Mapping):
-        inherited = name if _SECRET_NAME.search(name) else ""
-        return {key: without_secrets(item, inherited or str(key)) for key, item in value.items()}
+        return {key: _without_places(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [without_secrets(item, name) for item in value]
+        return [_without_places(item) for item in value]
     if not isinstance(value, str):
         return value
-    if _SECRET_NAME.search(name) or (name.endswith("api_key_env") and not _VARIABLE_NAME.fullmatch(value)):
-        return HIDDEN
     if "://" in value:
         return _IN_ADDRESS.sub("", value)
     home = str(Path.home())

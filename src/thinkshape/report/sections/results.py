@@ -62,7 +62,7 @@ def ablation_table(subject: Subject) -> list[dict[str, Any]]:
 
 def _cell(row: Result) -> dict[str, str]:
     tokens = f"{'~' * row['tokens_estimated']}{generated_tokens(row):,.0f}"
-    return {"accuracy": f"{row['accuracy']:.1%}", "tokens": tokens, "model": row["model"]}
+    return {"accuracy": f"{row['accuracy']:.1%}", "tokens": tokens}
 
 
 def _changes(overrides: Mapping[str, Any]) -> list[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from thinkshape.pipeline.compare.wording import points
+from thinkshape.pipeline.compare.wording import points, times
 from thinkshape.report.subject import Benchmark, counted, generated_tokens
 from thinkshape.runs.recipe import BASE
 
@@ -74,8 +74,8 @@ def _tokens(found: Mapping[str, Any]) -> dict[str, Any]:
         "label": "Tokens per problem",
         "before": f"{about}{found['before']['tokens']:,.0f}",
         "value": f"{about}{found['after']['tokens']:,.0f}",
-        "detail": f"{ratio:.2f}×",
-        "interval": interval and "({:.2f} to {:.2f})".format(*interval),
+        "detail": f"{times(ratio)}×",
+        "interval": interval and "({} to {})".format(*map(times, interval)),
         "strip": interval and _strip(1, interval[0], ratio, interval[1]),
     }
 

@@ -9,28 +9,25 @@ from pathlib import Path
 from typing import Any
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.fingerprint import problem_key
 from thinkshape.core.grading import check_reference, has_reference
 from thinkshape.core.tags import count_openings
 from thinkshape.core.types import Problem
 from thinkshape.data.outputs import SavedOutput, read_saved_outputs
-from thinkshape.data.roles import normal_name
 from thinkshape.decoding.base import Decoding
 from thinkshape.methods.diversity.metrics import diversity_metrics
 from thinkshape.pipeline.compare import compare_sides
+from thinkshape.pipeline.compare.files import reading_of_each
 from thinkshape.pipeline.compare.pairing import pair_up
 from thinkshape.pipeline.compare.sides import Reading
+from thinkshape.pipeline.naming import model_of, short_name
 from thinkshape.pipeline.records import Record, Tally, graded_record
-from thinkshape.pipeline.study import MODEL_COLUMNS
 from thinkshape.progress import progress_bar
-from thinkshape.report.saved import numbers, problem_key
+from thinkshape.report.saved import numbers
 from thinkshape.report.subject import Subject
 from thinkshape.runs.results import MAIN_VARIANT, Result
 
 MOST_MODELS = 100
-
-
-def short_name(file: Path) -> str:
-    return Path(file.name[:-3] if file.suffix.lower() == ".gz" else file.name).stem
 
 
 def read_files(file: Path, before: Path | None, reading: Reading, margin: float, scratch: Path) -> Subject:
@@ -39,9 +36,9 @@ def read_files(file: Path, before: Path | None, reading: Reading, margin: float,
         return Subject(file.name, scratch, rows, [])
     names = [short_name(before), short_name(file)]
     names = names if names[0] != names[1] else ["before", "after"]
-    # As in a run, the model that was never taught the method is not scored by it.
-    [old] = _graded(before, replace(reading, method=None), scratch / "before", names[0])
-    [new] = _graded(file, reading, scratch / "after", names[1])
+    old_reading, new_reading = reading_of_each(before, file, reading)
+    [old] = _graded(before, old_reading, scratch / "before", names[0])
+    [new] = _graded(file, new_reading, scratch / "after", names[1])
     for path, row in ((before, old), (file, new)):
         if row["accuracy"] is None:
             raise UserError(f"No output in {path} has a reference answer. Name it with --column answer=NAME.")
@@ -83,8 +80,7 @@ def _graded(file: Path, reading: Reading, folder: Path, name: str | None) -> Ite
 
 
 def _model(problem: Problem, file: Path) -> str:
-    cells = (value for key, value in problem.meta.items() if normal_name(key) in MODEL_COLUMNS)
-    return next((str(cell).strip() for cell in cells if cell is not None), "") or short_name(file)
+    return model_of(problem) or short_name(file)
 
 
 def _record(output: SavedOutput, reading: Reading, has_tags: bool) -> Record:
@@ -101,5 +97,7 @@ def _record(output: SavedOutput, reading: Reading, has_tags: bool) -> Record:
     if is_ours and not reading.method and (terms := numbers(saved.get("terms"))):
         record |= {"reward": sum(terms.values()), "terms": terms, "metrics": numbers(saved.get("metrics"))}
     if has_tags and "candidates" not in record.get("metrics", {}):
-        record["metrics"] = record.get("metrics", {}) | diversity_metrics(problem, completion.text)
+        record["metrics"] = record.get("metrics", {}) | diversity_metrics(
+            problem, completion.text, reading.verifier
+        )
     return record

@@ -5,8 +5,9 @@ from typing import Any
 
 from thinkshape.core.arithmetic import Calculation
 from thinkshape.core.mermaid import Graph
+from thinkshape.methods.graph.ends import answer_nodes, dead_ends
 from thinkshape.methods.graph.steps import Step, read_steps
-from thinkshape.methods.graph.topology import is_marker, parents_of, topological_order, without_markers
+from thinkshape.methods.graph.topology import topological_order
 from thinkshape.report.traces.prose import Prose
 
 MOST_NODES = 80
@@ -25,15 +26,14 @@ def why_not_drawn(graph: Graph) -> str | None:
 
 def drawing(graph: Graph, answer: str | None, prose: Prose) -> dict[str, Any]:
     steps, places = read_steps(graph), {node: place for place, node in enumerate(graph.nodes)}
-    ends = _answer_nodes(graph, steps, answer)
-    alive = _leading_to(graph, ends or _last_result(graph, steps, answer))
+    ends, dead = answer_nodes(graph, steps, answer), dead_ends(graph, steps, answer)
     nodes = []
     for node, label in graph.nodes.items():
         marks = {
             "false": [
                 _correction(each.expression.text, each.expression.value) for each in _false(steps[node])
             ],
-            "dead": bool(alive) and node not in alive and not is_marker(label),
+            "dead": node in dead,
             "answer": node in ends,
         }
         nodes.append({"label": prose.pieces(label)} | {name: mark for name, mark in marks.items() if mark})
@@ -50,30 +50,3 @@ def _correction(expression: str, value: Fraction) -> str:
         return f"{expression} has another value"
     exact = round(value, 4) == value
     return f"{expression} is {'about ' * (not exact)}{f'{float(value):.4f}'.rstrip('0').rstrip('.')}"
-
-
-def _answer_nodes(graph: Graph, steps: dict[str, Step], answer: str | None) -> list[str]:
-    """The ends of the graph that hold the answer given, or else the last node that does."""
-    holding = [node for node in without_markers(graph).nodes if answer and steps[node].holds_answer(answer)]
-    sinks = _sinks(graph)
-    return [node for node in holding if node in sinks] or holding[-1:]
-
-
-def _last_result(graph: Graph, steps: dict[str, Step], answer: str | None) -> list[str]:
-    """With no answer, as in a plan or in thinking that was cut off, no branch can be called a dead end."""
-    return [node for node in _sinks(graph) if answer and steps[node].calculations][-1:]
-
-
-def _sinks(graph: Graph) -> list[str]:
-    graph = without_markers(graph)
-    sources = {source for source, _ in graph.edges}
-    return [node for node in graph.nodes if node not in sources]
-
-
-def _leading_to(graph: Graph, ends: list[str]) -> set[str]:
-    parents, reached, waiting = parents_of(graph), set(ends), list(ends)
-    while waiting:
-        new = set(parents[waiting.pop()]) - reached
-        reached |= new
-        waiting += new
-    return reached

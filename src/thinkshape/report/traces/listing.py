@@ -3,7 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from thinkshape.report.saved import placed_records, problem_key
+from thinkshape.core.fingerprint import problem_key
+from thinkshape.report.saved import placed_records
 from thinkshape.report.subject import Benchmark, Subject
 
 FLIPPED, WRONG, OTHER = "flipped", "wrong", "other"

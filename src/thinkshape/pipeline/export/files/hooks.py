@@ -23,8 +23,8 @@ class Examples(torch.utils.data.Dataset[dict[str, torch.Tensor]]):
         self, parquet_files: str, tokenizer: Any, config: Any, max_samples: int = -1, **_: Any
     ) -> None:
         chat, self._examples = Chat(tokenizer), []
-        for *asked, answer in parquet.read_table(parquet_files)["messages"].to_pylist():
-            prompt, target = chat.prompt_ids(asked), chat.target_ids(answer["content"])
+        for messages in parquet.read_table(parquet_files)["messages"].to_pylist():
+            prompt, target = chat.example_ids(messages)
             # Never cut. `stages.py overrides` has refused longer ones, or named those that are left out.
             if len(prompt) + len(target) <= config.max_length:
                 self._examples.append((torch.tensor(prompt + target), len(prompt)))
@@ -62,8 +62,7 @@ class RewardManager(RewardManagerBase):  # type: ignore[misc]
             declared: Any = GenerationConfig.from_pretrained(config.actor_rollout_ref.model.path).eos_token_id
         except OSError:
             declared = []
-        self._stops = {self._chat.end_of_turn, tokenizer.eos_token_id}
-        self._stops.update(declared if isinstance(declared, list) else [declared])
+        self._stops = {*self._chat.stop_tokens(declared), tokenizer.eos_token_id}
 
     async def run_single(self, data: Any) -> dict[str, Any]:
         item = data[len(data) - 1]

@@ -23,6 +23,7 @@ from thinkshape.adapters.verl import override, read_manifest
 from thinkshape.backends.chat import Chat
 from thinkshape.core.errors import UserError
 from thinkshape.core.prompts import Prompt
+from thinkshape.core.settings import Lora
 from thinkshape.pipeline.model_card import write_card
 from thinkshape.progress import note
 
@@ -45,9 +46,8 @@ def overrides(stage: str) -> list[str]:
     context = getattr(config, "max_position_embeddings", None) or math.inf
     group = "model" if stage == "sft" else "actor_rollout_ref.model"
     measured = {f"{group}.path": model} | (_sft_sizes if stage == "sft" else _grpo_sizes)(chat, context)
-    trained_layers = (MANIFEST[stage]["lora"] or {}).get("last_layers")
-    if trained_layers and (frozen := "|".join(map(str, range(config.num_hidden_layers - trained_layers)))):
-        measured[f"{group}.exclude_modules"] = rf"\D*\.({frozen})\..*"
+    if frozen := Lora(**MANIFEST[stage]["lora"] or {}).frozen_modules(config.num_hidden_layers):
+        measured[f"{group}.exclude_modules"] = frozen
     return list((settings | {key: override(key, value) for key, value in measured.items()}).values())
 
 
@@ -68,11 +68,8 @@ def _first_model(stage: str) -> str:
 
 def _sft_sizes(chat: Chat, context: float) -> dict[str, Any]:
     sft, rows = MANIFEST["sft"], parquet.read_table(BUNDLE / "sft.parquet").to_pylist()
-    limit, overlong = min(sft["max_tokens"], context), []
-    for row in rows:
-        *asked, answer = row["messages"]
-        if len(chat.prompt_ids(asked)) + len(chat.target_ids(answer["content"])) > limit:
-            overlong.append(row["id"])
+    limit = min(sft["max_tokens"], context)
+    overlong = [row["id"] for row in rows if sum(map(len, chat.example_ids(row["messages"]))) > limit]
     if overlong:
         finding = f"{len(overlong):,} example(s) pass the limit of {limit:,} tokens"
         if sft["overlong"] == "stop":
@@ -141,8 +138,7 @@ def _keep_only_stop_tokens(folder: Path, chat: Chat) -> None:
     """The end of a turn must stop generation, and sampling defaults would change what "greedy" means."""
     has_own = (folder / "generation_config.json").exists()
     own: Any = GenerationConfig.from_pretrained(folder) if has_own else GenerationConfig()
-    declared = own.eos_token_id if isinstance(own.eos_token_id, list) else [own.eos_token_id]
-    stops = [token for token in dict.fromkeys([chat.end_of_turn, *declared]) if token is not None]
+    stops = chat.stop_tokens(own.eos_token_id)
     plain = GenerationConfig(bos_token_id=own.bos_token_id, eos_token_id=stops, pad_token_id=own.pad_token_id)
     plain.save_pretrained(folder)
 

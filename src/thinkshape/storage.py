@@ -1,0 +1,48 @@
+"""Writing that survives an interruption or a full disk."""
+
+import errno
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from thinkshape.core.errors import UserError
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# safetensors and tokenizers give the code as text, and torch gives none.
+_NO_ROOM_IN_WORDS = re.compile(
+    rf"os error ({'|'.join(map(str, _NO_ROOM))})\b|file write failed|unexpected pos \d"
+)
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Write to the path that this gives, and the file appears whole or not at all."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.tmp")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def is_out_of_room(error: BaseException | None) -> bool:
+    return error is not None and (
+        getattr(error, "errno", None) in _NO_ROOM
+        or bool(_NO_ROOM_IN_WORDS.search(str(error)))
+        or is_out_of_room(error.__context__)
+    )
+
+
+@contextmanager
+def explaining_a_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_room(error):
+            raise
+        raise UserError(
+            "The disk is full, or a quota is reached. Make room and run the same command again: "
+            "it goes on from what is saved."
+        ) from error
