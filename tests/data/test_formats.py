@@ -13,7 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.nesting import MAX_NESTING
 from thinkshape.core.types import Problem
+from thinkshape.data.outputs import read_outputs
 from thinkshape.data.problems import load_problems
 from thinkshape.data.rows import MAX_ROW_CHARACTERS
 
@@ -52,6 +54,10 @@ SAME = {
     "empty-rows.csv": CSV.replace("025\n", "025\n\n,\n  \n") + ",\n",
     "typed.csv": CSV.replace('?,"', '?, "').replace("025", " 025 ,"),
     "joined.csv": CSV.replace("025\n", "025\n\ufeffquestion,answer\n"),
+    "joined-quoted.csv": CSV.replace("025\n", '025\n\ufeff"question","answer",\n'),
+    "joined-reordered.csv": CSV.replace('Half?,"1,000"', 'Answer,Question\n"1,000",Half?'),
+    "ruled.csv": delimited(ROWS, "|").replace("answer", "answer\n:--- | ---", 1),
+    "kept-as-text.csv": CSV.replace("025", '"=""025"""'),
 }
 
 
@@ -81,8 +87,12 @@ FAULTS = {
     "quote.csv": ('question,answer\n"Open,1\nNext,2\n', "line 2: a quote is not closed"),
     "twice.csv": ("question,answer,answer\na,1,2\n", "two columns are named 'answer'"),
     "sorted.csv": ("Add,1\nquestion,answer\nTake,2\n", "line 1: this looks like a row"),
+    "sorted-gap.csv": ('"Add\nup",1,,\nquestion,answer,a,b\nTake,2,,\n', "line 2: this looks like a row"),
+    "sorted-half.csv": ("Add,1,,x\nquestion,answer,trace,a\nTake,2,,\n", "line 1: this looks like a row"),
     "unknown.csv": ("Title\nfrage;antwort\na;1\n", "columns are: 'frage', 'antwort'"),
     "formula.csv": ("question,answer\na,#DIV/0!\n", "line 2: the answer is the spreadsheet error"),
+    "minus.csv": ("question,answer\n#NAME?,1\n", "line 2: the question is the spreadsheet error"),
+    "date.csv": ("question,answer\nHalf?,2-Jan\n", "line 2: .* a fraction that it took for a date"),
     "latin.csv": (CSV.encode("cp1252"), "not UTF-8"),
     "wide.csv": (CSV.encode("utf-16"), "not UTF-8"),
     "plain.csv.gz": (CSV, "not a whole gzip file"),
@@ -97,6 +107,82 @@ def test_a_fault_is_named_with_its_file(saved, name):
     content, message = FAULTS[name]
     with pytest.raises(UserError, match=f"{name}.*{message}"):
         load_problems(saved(content, name))
+
+
+@pytest.mark.parametrize(
+    "title", ["Week 3,,,", "Exported by:,Ann,today,", "Set 1,draft,,", '"Quiz, 5"" rulers"']
+)
+def test_a_title_may_fill_several_cells(saved, title):
+    problems = load_problems(saved(f"{title}\nid,question,answer,notes\n7,Add,2,\n", "rows.csv"))
+    assert [(problem.id, problem.question) for problem in problems] == [("7", "Add")]
+
+
+def test_a_table_inside_a_cell_is_not_the_header(saved):
+    texts = [
+        "Thus:\n| Question | Answer |\n| 1 | 2 |",
+        "| Problem | Solution |",
+        "problem, solution\nid, answer",
+    ]
+    path = saved(delimited([{"task": "Add", "output": text} for text in texts], ","), "rows.csv")
+    assert [completion.text for _, completion in read_outputs(path)] == texts
+
+
+@pytest.mark.parametrize("totals", ["Total,,,,30", ",,,,30", ",Average:,2,,15"])
+def test_a_row_of_totals_is_not_scored(saved, totals):
+    table = "id,question,answer,completion,tokens\n1,Add,2,,10\n2,Total,2,2,20\n"
+    assert len(list(read_outputs(saved(table, "rows.csv")))) == 2
+    with pytest.raises(UserError, match="line 4: this looks like a row of totals"):
+        list(read_outputs(saved(table + totals, "rows.csv")))
+
+
+def test_latex_with_one_backslash_in_json_stays_as_typed(saved):
+    question, answer = r"2 \times \theta \text{ m}\right", r"\frac{1}{2}"
+    text = rf'{{"question": "{question}", "answer": "{answer}", "completion": "a\tb\n\boxed{{1}}"}}'
+    [(problem, completion)] = read_outputs(saved(text))
+    assert (problem.question, problem.answer, completion.text) == (question, answer, "a\tb\n\\boxed{1}")
+
+
+def test_a_path_whose_backslash_became_an_escape_is_named():
+    with pytest.raises(UserError, match=r"'data\\train.csv': a backslash"):
+        load_problems("data\train.csv")
+
+
+@pytest.mark.parametrize(("name", "form"), [("rows.jsonl", "%s"), ("rows.json", "[%s]")])
+def test_nested_rows_are_read_up_to_the_limit(saved, name, form):
+    def row(levels):
+        return form % f'{{"question": "q", "answer": 1, "a": {"[" * (levels - 1)}{"]" * (levels - 1)}}}'
+
+    assert str(load_problems(saved(row(MAX_NESTING), name))[0].meta).count("[") == MAX_NESTING - 1
+    for levels in (MAX_NESTING + 1, 100_000):
+        with pytest.raises(UserError, match="limit of 100 levels"):
+            load_problems(saved(row(levels), name))
+
+
+def test_a_header_is_looked_for_in_the_first_30_lines(saved):
+    assert load_problems(saved("Title\n" * 29 + CSV, "rows.csv")) == PROBLEMS
+    with pytest.raises(UserError, match="The columns are: 'Title'"):
+        load_problems(saved("Title\n" * 30 + CSV, "rows.csv"))
+
+
+PIECES = [
+    *',;|\t\n\r" \\[]{}:\ufeff\x00',
+    "question",
+    "answer",
+    "completion",
+    '"question"',
+    '"answer": 1',
+    "a",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=30), st.sampled_from([".csv", ".json", ".jsonl"]))
+def test_any_file_gives_rows_or_a_message_that_names_it(tmp_path_factory, pieces, extension):
+    path = tmp_path_factory.getbasetemp() / f"noise{extension}"
+    path.write_bytes("".join(pieces).encode())
+    try:
+        assert list(read_outputs(path))
+    except UserError as error:
+        assert path.name in str(error)
 
 
 def test_json_numbers_stay_as_typed_in_answers_and_are_plain_in_meta(saved):

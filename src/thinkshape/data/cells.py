@@ -7,6 +7,7 @@ from typing import Any
 from thinkshape.core.errors import UserError
 from thinkshape.data.roles import USUAL_NAMES, normal_name
 from thinkshape.data.rows import Row
+from thinkshape.data.spreadsheets import sheet_text
 from thinkshape.data.values import as_typed, comparable, is_blank, plain, unpacked
 
 # The columns that may hold each role, themselves or inside an object.
@@ -69,7 +70,10 @@ class Cells:
                 f"the {role} holds {len(value)} values where one text or number is needed. Give each its own "
                 f"row, or set columns to another {role} column (outer.inner reaches into an object)."
             )
-        return as_typed(value)
+        try:
+            return sheet_text(role, as_typed(value)) if self._row.from_sheet else as_typed(value)
+        except ValueError as error:
+            raise self.error(str(error)) from None
 
     def take_series(self, names: Iterable[str]) -> list[Any]:
         """The columns of these names up to the first that is absent, if there are at least two."""

@@ -1,6 +1,7 @@
 """Rows from CSV and TSV, as spreadsheets save them and as people type them."""
 
 import csv
+import re
 from collections.abc import Iterator, Set
 from itertools import chain, islice
 from typing import TextIO
@@ -12,8 +13,13 @@ from thinkshape.data.rows import MAX_ROW_CHARACTERS, Row, bounded_lines, too_lon
 DELIMITERS = ",;\t|"
 HEADER_SEARCH_LINES = 30
 HEADER_SEARCH_CHARACTERS = 100_000
+LONGEST_NAME = 100
 
 Line = tuple[int, str]
+
+_QUOTED_CELL = re.compile(rf'(?<![^{DELIMITERS}\n ])"(?:[^"]++|"")*+"?')
+_BLANK_OR_RULE = re.compile(r"\s*+(?::?---++:?\s*+)?")
+_WITHOUT_DELIMITERS = str.maketrans(DELIMITERS, "." * len(DELIMITERS))
 
 
 def read_csv(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
@@ -23,23 +29,48 @@ def read_csv(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
     top = list(islice(lines, HEADER_SEARCH_LINES))
     start, delimiter = _find_header([line for _, line in top], known)
     records = _records(chain(top[start:], lines), name, delimiter)
-    _, header = next(records, ("", []))
-    header = _without_blank_end([cell.strip() for cell in header])
-    for number, line in top[:start]:
-        if 1 < len(header) == _filled(_cells(line, delimiter)):
+    header = _header(next(records, ("", []))[1])
+    above = csv.reader((line for _, line in top[:start]), delimiter=delimiter, skipinitialspace=True)
+    for cells in above:
+        if _is_no_title(cells, header, known):
             raise UserError(
-                f"{name}, line {number}: this looks like a row, but the header is below it, on line "
+                f"{name}, line {above.line_num}: this looks like a row, but the header is below it, on line "
                 f"{start + 1}. Move the header to the top, or remove the line if it is a title."
             )
+    names = known & set(map(normal_name, header))
     for place, cells in records:
-        is_empty = not _filled(cells) and not (len(header) == 1 and cells == [""])
-        is_header_again = len(header) > 1 and [cell.strip("\ufeff ") for cell in cells] == header
-        if not is_empty and not is_header_again:
+        if _is_header_again(cells, header, names):
+            header = _header(cells)
+        elif not _is_gap(cells, header):
             yield _row(place, header, cells, delimiter)
+
+
+def _header(cells: list[str]) -> list[str]:
+    names = [cell.strip() for cell in cells]
+    return names[: max((position for position, name in enumerate(names, 1) if name), default=0)]
+
+
+def _is_no_title(cells: list[str], header: list[str], known: Set[str]) -> bool:
+    """Sorting a sheet can put rows above its header. A title fills few columns, or starts `Date:`."""
+    if 1 < len(header) == _filled(cells):
+        return True
+    if len(cells) < len(header) or _filled(cells) < 2 or cells[0].rstrip().endswith(":"):
+        return False
+    in_roles = [cell for name, cell in zip(header, cells, strict=False) if normal_name(name) in known]
+    return 2 * _filled(cells) > len(header) or _filled(in_roles) == len(in_roles)
+
+
+def _is_header_again(cells: list[str], header: list[str], names: Set[str]) -> bool:
+    """Tables joined end to end each bring a header, perhaps in another order or spelling."""
+    short = {normal_name(cell) for cell in cells if len(cell) <= LONGEST_NAME}
+    return len(short & names) > 1 or (len(header) > 1 and bool(short & names) and _header(cells) == header)
 
 
 def _find_header(lines: list[str], known: Set[str]) -> tuple[int, str]:
     """The first line with two known names, else one, else the first with several cells; and its delimiter."""
+    # A Markdown table inside a completion can look more like a header than the header does.
+    top = "\n".join(line[:HEADER_SEARCH_CHARACTERS].removesuffix("\n") for line in lines)
+    lines = _QUOTED_CELL.sub(lambda cell: cell[0].translate(_WITHOUT_DELIMITERS), top).split("\n")
 
     def likeness(candidate: tuple[int, str]) -> tuple[int, bool, bool, int, int, int]:
         index, delimiter = candidate
@@ -49,11 +80,21 @@ def _find_header(lines: list[str], known: Set[str]) -> tuple[int, str]:
         return min(names, 2), several, bool(_filled(cells)), -index, names, len(cells)
 
     candidates = [(index, delimiter) for index in range(len(lines)) for delimiter in DELIMITERS]
+    # Below a line with a known name, bars are more likely a Markdown table in a cell that needed no quotes.
+    named = next((index for index, delimiter in candidates if likeness((index, delimiter))[0]), len(lines))
+    candidates = [(index, delimiter) for index, delimiter in candidates if index <= named or delimiter != "|"]
     return max(candidates, key=likeness, default=(0, ","))
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return next(csv.reader([line[:HEADER_SEARCH_CHARACTERS]], delimiter=delimiter, skipinitialspace=True))
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
+
+def _is_gap(cells: list[str], header: list[str]) -> bool:
+    """An empty row, or the rule under a Markdown table's header. In one column, `""` is an empty text."""
+    if len(header) == 1:
+        return not _filled(cells) and cells != [""]
+    return all(map(_BLANK_OR_RULE.fullmatch, cells))
 
 
 def _records(lines: Iterator[Line], name: str, delimiter: str) -> Iterator[tuple[str, list[str]]]:
@@ -65,6 +106,7 @@ def _records(lines: Iterator[Line], name: str, delimiter: str) -> Iterator[tuple
         for number, line in lines:
             if not size:
                 place = f"{name}, line {number}"
+                line = line.removeprefix("\ufeff")  # Files joined end to end keep their byte-order marks.
             size += len(line)
             if size > MAX_ROW_CHARACTERS:
                 raise too_long(place)
@@ -91,12 +133,8 @@ def _row(place: str, header: list[str], cells: list[str], delimiter: str) -> Row
     for position, (column, cell) in enumerate(zip(header, cells, strict=False), 1):
         if (column or cell) and values.setdefault(column or f"column {position}", cell) != cell:
             raise UserError(f"{place}: two columns are named {column!r}, and they differ. Rename one.")
-    return Row(place, values)
+    return Row(place, values, from_sheet=True)
 
 
 def _filled(cells: list[str]) -> int:
     return sum(bool(cell.strip()) for cell in cells)
-
-
-def _without_blank_end(cells: list[str]) -> list[str]:
-    return cells[: max((position for position, cell in enumerate(cells, 1) if cell), default=0)]

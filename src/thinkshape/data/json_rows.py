@@ -5,6 +5,7 @@ from collections.abc import Iterator, Set
 from typing import Any, TextIO
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.nesting import TOO_DEEP
 from thinkshape.data.json_scanner import JsonScanner, TooLong
 from thinkshape.data.roles import normal_name
 from thinkshape.data.rows import Numeral, Row, bounded_lines, numbered_rows, object_row, too_long
@@ -135,4 +136,4 @@ def _fault(error: Exception) -> str:
     if isinstance(error, json.JSONDecodeError):
         hint = "; a backslash is written \\\\" if "escape" in error.msg else ""
         return f"{error.msg.removesuffix(' at')} at column {error.colno}{hint}"
-    return "nested too deeply" if isinstance(error, RecursionError) else str(error)
+    return TOO_DEEP if isinstance(error, RecursionError) else str(error)

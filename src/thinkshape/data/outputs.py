@@ -14,6 +14,7 @@ from thinkshape.data.files import read_rows
 from thinkshape.data.records import Record, model_text, read_record, usual_kind
 from thinkshape.data.roles import checked_columns
 from thinkshape.data.saved_verdicts import VERDICT, saved_verdict
+from thinkshape.data.spreadsheets import is_totals_label
 
 # What an earlier scoring concluded. `score` works it out again.
 RESULT_KEYS = ("correct", "given", "timed_out", "reward", "terms", "metrics")
@@ -77,6 +78,11 @@ def read_saved_outputs(
                         "--column completion=NAME or --column correct=NAME."
                     )
                 raise cells.missing("completion")
+            if row.from_sheet and not text and _is_totals(cells):
+                raise cells.error(
+                    "this looks like a row of totals: it has no completion, and names no problem. "
+                    "Remove it, or give it its id or question."
+                )
             completion = _completion(text or "", cells, thinking_open)
             if text is None and completion.tokens is None:
                 raise cells.error(
@@ -120,6 +126,13 @@ def _with_verdict(columns: Mapping[str, str] | None) -> dict[str, str]:
     """The verdict has a role only where it is used."""
     named = dict(columns or {})
     return checked_columns({role: name for role, name in named.items() if role != VERDICT}) | named
+
+
+def _is_totals(cells: Cells) -> bool:
+    labels = [cells.text(role).strip() for role in ("id", "question") if cells.has(role)]
+    if any(labels):
+        return all(map(is_totals_label, filter(None, labels)))
+    return bool(labels) and cells.peek("answer") is None and cells.peek("messages") is None
 
 
 def _completion(text: str, cells: Cells, thinking_open: bool | None) -> Completion:

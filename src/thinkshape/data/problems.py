@@ -97,6 +97,10 @@ def _rows(
         return read_rows(path, columns)
     if isinstance(source, str) and _is_hub_id(source):
         return read_dataset(source, split, config)
+    if re.search(r"[\x00-\x1f]", str(path)):
+        raise UserError(
+            f"There is no file {str(path)!r}: a backslash was read as an escape. Write the path with /."
+        )
     if path.suffix:
         raise UserError(f"There is no file {path}. Check the path.")
     raise UserError(

@@ -7,13 +7,12 @@ from typing import Any
 from thinkshape.core import thinking
 from thinkshape.core.grading.boxes import find_boxes
 from thinkshape.core.types import KINDS, Problem
+from thinkshape.data import spreadsheets
 from thinkshape.data.cells import Cells
 from thinkshape.data.chat import Chat, is_chat, read_chat
 from thinkshape.data.choices import is_option_letter, take_options, with_options
 from thinkshape.data.instructions import KEY, instruction_meta, key_text
 from thinkshape.data.values import as_typed, is_blank
-
-SPREADSHEET_ERRORS = ("#DIV/0!", "#ERROR!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def read_record(cells: Cells, number: int, spare_trace: str | None = None) -> Re
     """`spare_trace` is the trace of a row that has no trace column."""
     question, system = _question(cells)
     working, answer = _split_answer(cells.text("answer").strip())
-    if answer in SPREADSHEET_ERRORS:
+    if answer in spreadsheets.ERRORS:
         raise cells.error(f"the answer is the spreadsheet error {answer}. Repair the formula and save again.")
     trace = turn_text(cells, "trace") if cells.has("trace") else spare_trace
     trace = trace if trace and trace.strip() else working or None

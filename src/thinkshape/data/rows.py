@@ -1,20 +1,22 @@
-"""A row as a reader found it, and the limit on its size."""
+"""A row as a reader found it, and the limits on its size."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, TextIO
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.nesting import TOO_DEEP, is_too_deep
 
 MAX_ROW_CHARACTERS = 20_000_000
 
 
 @dataclass(frozen=True)
 class Row:
-    """`place` names the file and the line or row, for messages."""
+    """`place` names the file and the line or row, for messages. `from_sheet` is true of CSV and TSV."""
 
     place: str
     cells: dict[str, Any]
+    from_sheet: bool = False
 
 
 class Numeral(float):
@@ -55,6 +57,8 @@ def numbered_rows(items: Iterable[Any], name: str) -> Iterator[Row]:
 def object_row(item: Any, place: str) -> Row:
     if not isinstance(item, dict):
         raise UserError(f'{place}: a row must be an object, such as {{"question": "...", "answer": "..."}}.')
+    if is_too_deep(item):
+        raise UserError(f"{place}: the row is {TOO_DEEP}. Flatten or remove it.")
     return Row(place, item)
 
 

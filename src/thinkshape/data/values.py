@@ -7,6 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
+from thinkshape.core.nesting import is_too_deep
 from thinkshape.data.json_rows import DECODER
 from thinkshape.data.rows import Numeral
 
@@ -16,6 +17,11 @@ _TOKEN = re.compile(
       | \S""",
     re.VERBOSE,
 )
+# With one backslash, JSON reads "\frac" as a form feed and "rac". Published data sets have this fault too.
+_BROKEN_LATEX = re.compile(
+    r"\x08(?=oxed|inom|egin\{|eta)|\f(?=rac)|\t(?=imes\b|ext\{|heta\b|frac)|\r(?=ight)"
+)
+_ESCAPES = {"\b": r"\b", "\f": r"\f", "\t": r"\t", "\r": r"\r"}
 
 
 def is_blank(value: Any) -> bool:
@@ -27,6 +33,9 @@ def is_blank(value: Any) -> bool:
 def as_typed(value: Any) -> str:
     if is_blank(value):
         return ""
+    if isinstance(value, str):
+        has_control = any(control in value for control in _ESCAPES)  # Far quicker than the pattern.
+        return _BROKEN_LATEX.sub(lambda found: _ESCAPES[found[0]], value) if has_control else value
     if isinstance(value, Numeral):
         return value.text
     if isinstance(value, float | Decimal):
@@ -39,7 +48,8 @@ def unpacked(value: Any) -> Any:
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         for parse in (DECODER.decode, _literal):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(value.strip())
+                parsed = parse(value.strip())
+                return value if is_too_deep(parsed) else parsed
     return value
 
 
