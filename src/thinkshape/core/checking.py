@@ -21,6 +21,14 @@ def checked(schema: type[Schema], values: Mapping[str, Any], label: str) -> Sche
 def _explain(schema: type[BaseModel], fault: Mapping[str, Any]) -> str:
     path = [str(part) for part in fault["loc"] if not isinstance(part, int)]
     key = ".".join(path)
+    if fault["type"] == "invalid_key" or path[-1:] == ["[key]"]:
+        # Inside braces, `limit: 1,000` is the limit 1 and the key 000.
+        inside = fault["loc"][: -1 if fault["type"] == "invalid_key" else -2]
+        owner = ".".join(part for part in inside if isinstance(part, str))
+        return (
+            f"{f'`{owner}`' if owner else 'the top level'} has the key {fault['input']!r}, which is no name. "
+            "Write numbers with no comma, as in 1000 or 0.5, or put the key in quotes."
+        )
     if fault["type"] == "extra_forbidden":
         return f"`{key}` is not a setting.{did_you_mean(path[-1], _settings_at(schema, path[:-1]))}"
     if fault["type"] == "missing":

@@ -12,7 +12,8 @@ from thinkshape.runs.results import Result
 
 IFEVAL_SCORES = ("prompt_strict", "instruction_strict", "prompt_loose", "instruction_loose")
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$#!]")
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+# Where a formula could start. A spreadsheet that splits at semicolons or tabs starts a cell after those too.
+_FORMULA = re.compile(r'(?<![^;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])|\A(?=[\t\r])')
 
 
 def name_columns(results: Sequence[Result]) -> list[str]:
@@ -50,10 +51,7 @@ def csv_table(results: Sequence[Result]) -> str:
     headers = list(dict.fromkeys(header for row in rows for header in row))
     lines: list[Sequence[Any]] = [headers, *([row.get(header) for header in headers] for row in rows)]
     for cells in lines:
-        # A spreadsheet would run text that starts like a formula.
-        writer.writerow(
-            f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell for cell in cells
-        )
+        writer.writerow(_FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()
 
 
