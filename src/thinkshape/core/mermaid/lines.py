@@ -15,11 +15,13 @@ from thinkshape.core.mermaid.syntax import (
 _LINE_END = rf"{BLANKS}(?:;|$)"
 _FORMULA = rf"\([^()\n]*+\){BLANKS}(?:[a-z]++ |[+*/]|[-=] )"
 _LINK = rf"(?:{STRICT_ARROW}|--|-\.|{LINK_START}{BLANKS}(?:[|\"]|$|{NODE_AHEAD}))"
+# Bounded, because a miss would rescan the line for every statement on it.
+_FLAG = r">[^\[\]\n]{0,1000}+\]"
 _CUT_OFF_LINK = r"(?: ?[-=~<&@]{1,2}| -\.)$"
 
 LIST_MARKER = re.compile(rf"(?:[-*•]|[0-9]++[.)]) ++(?={LOOSE_ID}(?:\[|{BLANKS}{LINK_START}))")
 CHAIN_START = re.compile(
-    rf"{LOOSE_ID}(?:{BLANKS}(?:[\[{{&]|@\{{|:::|{_LINK})|(?!{_FORMULA})\(|>[^\[\]\n]*+\]|{_CUT_OFF_LINK})"
+    rf"{LOOSE_ID}(?:{BLANKS}(?:[\[{{&]|@\{{|:::|{_LINK})|(?!{_FORMULA})\(|{_FLAG}|{_CUT_OFF_LINK})"
     rf"|{WRONG_ARROW}{BLANKS}(?:\||{NODE_AHEAD})",
     re.MULTILINE,
 )
