@@ -43,6 +43,20 @@ def test_the_shared_pairs(case, tokens):
     assert honest.total > gamed.total
 
 
+@pytest.mark.parametrize(
+    ("limit", "grown"),
+    [
+        (100, lambda nodes: "\n".join(f"N{number}" for number in range(nodes - 3))),
+        (400, lambda edges: "A --> B\n" * (edges - 2)),
+        (1000, lambda characters: f'N["{"a" * characters}"]'),
+    ],
+    ids=["nodes", "edges", "label"],
+)
+def test_a_graph_past_a_limit_earns_nothing(limit, grown):
+    within, past = (graph_score(NUMBER, f"{NUMBER_STEPS}\n{grown(size)}") for size in (limit, limit + 1))
+    assert within > past == 0
+
+
 EARN_NOTHING = [
     (SHOP, 'A[Read] --> B[Plan] & C[Solve] --> D["Answer: 31"]'),
     (SHOP, 'A["pens: 9 * 2 = 18"] & B["books: 26 / 2 = 13"] --> C["18 + 13 = 31"]'),
