@@ -6,6 +6,7 @@ python benchmarks/scaling.py
 import gc
 from collections.abc import Callable
 from contextlib import suppress
+from statistics import mean
 from time import perf_counter
 
 import thinkshape as ts
@@ -43,10 +44,14 @@ def seconds(read: Callable[[str], object], text: str) -> float:
 
 
 def growth(read: Callable[[str], object], fragment: str) -> tuple[float, float]:
-    """The ratio and the longer time, each the best of three. The texts differ, so that no cache helps."""
-    count = CHARACTERS // len(fragment)
-    short, long = (min(seconds(read, fragment * (n + more)) for more in range(3)) for n in (count, 4 * count))
-    return long / short, long
+    """The ratio and the longer time, by the median of three rounds. The texts differ, so no cache helps."""
+    count, rounds = CHARACTERS // len(fragment), []
+    for first in range(count, count + 12, 4):
+        # Four short texts last as long as the long one, so a busy machine slows both sides alike.
+        short = mean(seconds(read, fragment * (first + more)) for more in range(4))
+        long = seconds(read, fragment * 4 * first)
+        rounds.append((long / short, long))
+    return sorted(rounds)[1]
 
 
 if __name__ == "__main__":
