@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -14,6 +15,12 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup():
+    """A run collects garbage after each stage, which on a tiny model takes longer than the stage."""
+    gc.collect(1)
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """A run in a process of its own, which meets a fault at a chosen call."""
 
+import gc
 import io
 import multiprocessing
 import os
@@ -11,9 +12,15 @@ from pkgutil import resolve_name
 
 from thinkshape.cli.main import main
 
+_LATE = ("grpo", "sft", "vllm_model", "launch")
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(
-    ["thinkshape.cli.main", "thinkshape.backends.grpo", "thinkshape.backends.sft"]
+    [
+        "scipy.stats",
+        "transformers.models.llama.modeling_llama",
+        "thinkshape.cli.main",
+        *(f"thinkshape.backends.{name}" for name in _LATE),
+    ]
 )
 
 
@@ -25,6 +32,7 @@ def _strike(fault):
 
 
 def _run(arguments, fault, place, call, pipe):
+    gc.freeze()  # Or each collection would copy the pages of all that was preloaded.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     owner, _, name = place.rpartition(".")
     owner, calls = resolve_name(owner), []

@@ -155,6 +155,22 @@ def test_grpo_has_the_steps_and_logs_of_trls_own_scoring(trained_run, tmp_path, 
     assert packed[0][-1][1] > 0
 
 
+def test_groups_that_stay_together_give_the_gradient_of_trls_shuffle(trained_run, tmp_path, monkeypatch):
+    def train():
+        def reward(completion_ids, **_):
+            return [float(sum(ids) % 97) for ids in completion_ids]
+
+        changes = {"steps": 1, "micro_batch_size": 3, "learning_rate": 0.05, "engine": {"optim": "sgd"}}
+        trainer = small_grpo(trained_run, tmp_path, reward, **changes)
+        trainer.train()
+        return trainer.state.log_history[0]["grad_norm"], trainer.model.state_dict()
+
+    together = train()
+    monkeypatch.delattr(trainers.GrpoTrainer, "_prepare_inputs")
+    torch.testing.assert_close(together, train(), rtol=1e-3, atol=1e-5)
+    assert together[0] > 0
+
+
 @pytest.mark.parametrize("lora", [None, Lora()])
 def test_rollouts_come_from_the_current_weights(trained_run, tmp_path, lora):
     """All but greedy, and the weights are shaken after every step."""

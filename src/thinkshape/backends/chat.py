@@ -4,6 +4,8 @@ The template renders the prompt only. Some templates delete the thinking from an
 training target is tokenised as it stands and given the template's end-of-turn token.
 """
 
+import json
+import re
 from bisect import bisect_left
 from collections.abc import Sequence
 from datetime import date
@@ -14,6 +16,7 @@ from jinja2 import TemplateError
 from thinkshape.core import thinking
 from thinkshape.core.types import Message
 
+_CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 _QUESTION: Message = {"role": "user", "content": "probe-question"}
 _SYSTEM: Message = {"role": "system", "content": "probe-system"}
@@ -24,7 +27,9 @@ class Chat:
     def __init__(self, tokenizer: Any, today: date | None = None) -> None:
         """Some templates write the date. With `today` they write that one, so that prompts stay the same."""
         self.tokenizer = tokenizer
-        self._clock = {"strftime_now": lambda form: today.strftime(form)} if today else {}
+        self._template: str = tokenizer.get_chat_template()
+        if today:
+            self._template = _CLOCK.sub(lambda call: json.dumps(today.strftime(call[2])), self._template)
         self.template_options: dict[str, bool] = {}
         if self._turn_opening().rstrip().endswith(thinking.CLOSE):
             # This template switches thinking off unless asked; templates differ on the option's name.
@@ -80,7 +85,7 @@ class Chat:
         return list(self.tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"])
 
     def _apply(self, messages: Sequence[Message], add_generation_prompt: bool = True, **options: bool) -> str:
-        variables: dict[str, Any] = self.template_options | options | self._clock
+        variables: dict[str, Any] = {**self.template_options, **options, "chat_template": self._template}
         return str(
             self.tokenizer.apply_chat_template(
                 messages, tokenize=False, add_generation_prompt=add_generation_prompt, **variables

@@ -6,6 +6,7 @@ import torch
 import trl
 from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.sft_trainer import SFTTrainer
+from trl.trainer.utils import split_tensor_dict
 
 from thinkshape.backends.packed import can_score, enable_packing, score_targets
 from thinkshape.backends.writing import Job, write
@@ -56,6 +57,22 @@ class SftTrainer(SFTTrainer):
 
 
 class GrpoTrainer(GRPOTrainer):
+    def _prepare_inputs(self, batch: Any) -> Any:
+        """TRL shuffles a step's completions. Left in their groups, they share the pass over their prompt."""
+        trainer: Any = self
+        args = trainer.args
+        has_any_order = (args.loss_type, args.top_entropy_quantile, args.num_iterations) == (
+            "grpo",
+            1,
+            1,
+        ) and args.steps_per_generation == args.gradient_accumulation_steps
+        if not (has_any_order and trainer.model.training and _packs(self, self.model, _CHANGE_THE_SCORES)):
+            return super()._prepare_inputs(batch)
+        if not (place := trainer._step % args.steps_per_generation):
+            scored = trainer._generate_and_score_completions(batch)
+            trainer._buffered_inputs = split_tensor_dict(scored, args.steps_per_generation)
+        return trainer._buffered_inputs[place]
+
     def _generate_single_turn(self, prompt_ids: Any, *rest: Any, **named: Any) -> Any:
         trainer: Any = self
         args = trainer.args

@@ -61,7 +61,7 @@ def trl_config(
     check_modules(settings.lora, start, stage)
     _check_engine_keys(config_class, stage, settings.engine, taken=fixed.keys() | _UNUSED_ENGINE_KEYS)
     try:
-        config = config_class(**(defaults | settings.engine | fixed))
+        config = config_class(**(defaults | _with_switches(config_class, settings.engine) | fixed))
         for tracker in get_reporting_integration_callbacks(config.report_to):
             tracker()  # It raises if its package is missing.
     except (TypeError, ValueError, RuntimeError) as error:
@@ -73,6 +73,16 @@ def trl_config(
     # With several GPUs in sight, transformers would pick DataParallel, which TRL refuses.
     config._n_gpu = min(config.n_gpu, 1)
     return config
+
+
+def _with_switches(config_class: Any, engine: dict[str, Any]) -> dict[str, Any]:
+    """YAML reads `no` and `off` as text, which TRL would take for true."""
+    switches = {field.name for field in dataclasses.fields(config_class) if isinstance(field.default, bool)}
+    words = {"no": False, "off": False, "false": False, "yes": True, "on": True, "true": True}
+    return {
+        key: words.get(str(value).lower(), value) if key in switches else value
+        for key, value in engine.items()
+    }
 
 
 def _checkpoints_name(processes: int) -> str:

@@ -63,9 +63,8 @@ def annotate(
     as_json: options.Json = False,
 ) -> None:
     """Rewrite worked solutions into checked training rows."""
-    for written, read in product(
-        (out, rejected_path(out), beside(out, "calls")), (file, *local_copies(file, data_folder))
-    ):
+    inputs = [Path(file), *local_copies(file, data_folder)]
+    for written, read in product((out, rejected_path(out), beside(out, "calls")), inputs):
         options.check_output(written, read)
     checker = make_verifier(verifier, {})
     columns = options.assignments(column, "--column")

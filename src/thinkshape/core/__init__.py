@@ -1,1 +1,4 @@
-"""Types, readers, grading and statistics. Nothing here touches a file or a model."""
+"""Types, readers, grading and statistics. Nothing here touches a model or a user's file.
+
+Grading alone goes outside the process: to its workers, and to langdetect's profiles.
+"""

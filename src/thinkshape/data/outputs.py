@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
-from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
+from thinkshape.core.finish_reasons import BROKEN_OFF, CUT_OFF, WITHHELD, as_fragment
 from thinkshape.core.types import Completion, Problem, check_kind
 from thinkshape.data.cells import Cells
 from thinkshape.data.files import read_rows
@@ -18,9 +18,6 @@ from thinkshape.data.spreadsheets import is_totals_label
 
 # What an earlier scoring concluded. `score` works it out again.
 RESULT_KEYS = ("correct", "given", "timed_out", "reward", "terms", "metrics")
-CUT_OFF_REASONS = ("length", "max_tokens", "max_output_tokens", "max_new_tokens", "model_length")
-# Some servers add the ground, as in "content_filter: RECITATION".
-WITHHELD_REASONS = ("content_filter", "refusal", "safety", "sensitive", "recitation")
 TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False, "": False}
 # Spreadsheets group thousands, and pandas adds .0 in a column with gaps. 1.000 could be either, so it fails.
 COUNT = re.compile(r"(\d{1,12}|\d{1,3}(?:[,\s'’]\d{3}){1,3})(?:[.,]00?)?")
@@ -139,9 +136,8 @@ def _completion(text: str, cells: Cells, thinking_open: bool | None) -> Completi
     tokens, max_tokens = _count(cells, "tokens"), _count(cells, "max_tokens")
     stated_open = _flag(cells, "thinking_open")
     reason = cells.text("finish_reason").strip().lower()
-    if text and reason.startswith(WITHHELD_REASONS):
-        # As in an evaluation over an API: what got through is kept as thinking, and never graded.
-        text = thinking.join(text.replace(thinking.OPEN, "").replace(thinking.CLOSE, ""), "")
+    if text and reason.startswith(WITHHELD):
+        text = as_fragment(text)
     return Completion(
         text,
         tokens=tokens,
@@ -156,7 +152,7 @@ def _completion(text: str, cells: Cells, thinking_open: bool | None) -> Completi
 
 def _finish_reason(reason: str, tokens: int | None, max_tokens: int | None) -> Literal["stop", "length"]:
     if reason:
-        return "length" if reason in CUT_OFF_REASONS else "stop"
+        return "length" if reason in (*CUT_OFF, *BROKEN_OFF) else "stop"
     return "length" if tokens and max_tokens and tokens >= max_tokens else "stop"
 
 

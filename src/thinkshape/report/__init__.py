@@ -7,8 +7,9 @@ from typing import Any
 
 from thinkshape.core.comparison import DEFAULT_MARGIN_POINTS
 from thinkshape.pipeline.compare.sides import Reading
+from thinkshape.pipeline.naming import short_name
 from thinkshape.report.page import check_place, write_page
-from thinkshape.report.sources.files import read_files, short_name
+from thinkshape.report.sources.files import read_files
 from thinkshape.report.sources.run import read_run
 
 REPORT = "report.html"

@@ -6,12 +6,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from thinkshape.core import thinking
+from thinkshape.core.finish_reasons import BROKEN_OFF, CUT_OFF, WITHHELD, as_fragment
 from thinkshape.core.types import Completion
-
-CUT_OFF = ("length", "max_tokens", "max_output_tokens", "model_length", "model_context_window_exceeded")
-BROKEN_OFF = ("abort", "error", "insufficient_system_resource")
-# Some servers add the ground, as in "content_filter: RECITATION".
-WITHHELD = ("content_filter", "refusal", "safety", "sensitive", "recitation")
 
 
 class _Choice(BaseModel):
@@ -37,7 +33,7 @@ def read_completion(body: Any, cap: int | None, note: Callable[[str], None]) -> 
     cut_off = reason in CUT_OFF if reason else bool(tokens and cap and tokens >= cap)
     if reason.startswith(WITHHELD):
         note("stopped a reply under its content policy. Such a reply counts as empty.")
-        text = _withheld(choice)
+        text = as_fragment(_whole_text(choice, cut_off=True) if choice.message else choice.text or "")
     else:
         text = _whole_text(choice, cut_off)
     return Completion(
@@ -63,12 +59,6 @@ def _whole_text(choice: _Choice, cut_off: bool) -> str:
     if thoughts.strip() and not reply.strip() and not cut_off:
         return f"{text}\n{thinking.CLOSE}\n"  # The thinking is whole, and the reply is empty.
     return text
-
-
-def _withheld(choice: _Choice) -> str:
-    """What got through is kept as thinking, so that a fragment is never graded or trained on."""
-    fragment = _whole_text(choice, cut_off=True) if choice.message else choice.text or ""
-    return thinking.join(fragment.replace(thinking.OPEN, "").replace(thinking.CLOSE, ""), "")
 
 
 def _written(usage: Any) -> tuple[int | None, int | None]:

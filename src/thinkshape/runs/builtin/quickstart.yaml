@@ -19,6 +19,7 @@ sft:
   learning_rate: 1.5e-3
   schedule: linear
   batch_size: 4
+  micro_batch_size: 2 # examples in one pass; more is a little faster, and takes more memory
   engine: {} # any other setting of TRL's SFTConfig
 
 grpo: # a taste only: it takes many more steps to change a model
