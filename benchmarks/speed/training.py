@@ -73,10 +73,8 @@ def _grpo(contender: str) -> tuple[int, float]:
             trainer = grpo_trainer(start, conversations, reward, settings, Path(folder), 0, PROMPT.prefix)
         else:
             prompts = [start.chat.render(messages, PROMPT.prefix) for messages in conversations]
-            # One pass over the whole step is the fastest; the baseline has the quick start's own size.
-            micro_batch = (
-                settings.micro_batch_size if contender == "baseline" else settings.sequences_per_step
-            )
+            # One pass over the whole step is the fastest; the baseline takes a group at a time.
+            micro_batch = settings.group_size if contender == "baseline" else settings.sequences_per_step
             config = GRPOConfig(
                 folder,
                 max_steps=1,

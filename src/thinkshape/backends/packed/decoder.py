@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from thinkshape.backends.packed.attention import packed_logits
 from thinkshape.backends.packed.tree import Tree
 
-PROMPT_TOKENS_AT_ONCE = 2048
+PROMPT_TOKENS_AT_ONCE = 1024
 ROOM = 64  # Tokens by which the store grows at least.
 
 

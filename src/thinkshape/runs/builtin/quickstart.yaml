@@ -27,13 +27,14 @@ grpo: # a taste only: it takes many more steps to change a model
   steps: 2
   prompts_per_step: 3
   group_size: 4
+  micro_batch_size: 2
   learning_rate: 3e-5
   schedule: constant
   max_tokens: 128
 
 evaluate:
   max_tokens: 128
-  batch_size: 50
+  batch_size: 40
   # controls: [terse-draft, majority-vote] # cheaper ways, tried on the base model
 
 attention: {} # maps for the report
