@@ -7,7 +7,7 @@ MERMAID := tests/mermaid/real
 LLAMA := .llama/env
 VERL := tests/export/real_verl
 
-.PHONY: bench demo demo-diversity gsm8k-small test lint check-verl install lock llama-server
+.PHONY: bench demo demo-diversity gsm8k-small test lint check-install check-verl install lock llama-server
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -33,6 +33,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A wheel, and then a git URL, installed into a clean environment.
+check-install: $(INSTALLED)
+	$(BIN)/pytest --noconftest -p no:cacheprovider tests/install/check.py
 
 # Exported bundles against real verl, which needs an older transformers and so an environment of its own.
 check-verl: $(INSTALLED) .verl/.installed

@@ -6,9 +6,9 @@ import pytest
 import tiny
 import torch
 from filelock import FileLock
+from plain_model import plain_greedy
 from safetensors.torch import load_file
 from support import read_jsonl
-from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import thinkshape as ts
 from thinkshape.backends.callbacks import StepLog
@@ -22,18 +22,6 @@ def ran(result):
     return [
         stage["stage"].removesuffix(" on generated") for stage in result.stages if stage["status"] == "ran"
     ]
-
-
-def plain_greedy(folder, question, max_tokens):
-    """With transformers alone, and only what the model's folder says."""
-    card = json.loads((folder / "thinkshape.json").read_text())
-    messages = [
-        m | {"content": m["content"].replace("{question}", question)} for m in card["messages"]["math"]
-    ]
-    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder)
-    inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-    written = model.generate(**inputs, max_new_tokens=max_tokens)[0, inputs["input_ids"].shape[1] :].tolist()
-    return tokenizer.decode([token for token in written if token not in model.generation_config.eos_token_id])
 
 
 def test_results_follow_from_the_saved_outputs(trained_run):
@@ -252,18 +240,3 @@ def test_own_method_and_verifier_run_end_to_end(trained_run, tmp_path):
     with (tmp_path / "checklist.py").open("a") as source:
         source.write("# edited\n")
     assert ts.run(result.folder, dry_run=True).stages[0]["status"] == "pending"
-
-
-def test_the_quick_start_runs_on_its_real_model(tmp_path):
-    scaled_down = {
-        "precision": "float32",
-        "data.train.limit": 4,
-        "data.test.limit": 2,
-        "sft.warmup": 0,
-        "grpo": {"steps": 1, "prompts_per_step": 1, "group_size": 2, "max_tokens": 12},
-        "evaluate.max_tokens": 12,
-    }
-    result = ts.run("quickstart", tmp_path, overrides=scaled_down)
-    for output in read_jsonl(result.folder / result.results[-1]["outputs"]):
-        assert plain_greedy(result.model, output["question"], 12) == output["completion"] != ""
-    shutil.rmtree(tmp_path)

@@ -15,6 +15,7 @@ from thinkshape.data.overlap import overlapping
 from thinkshape.pipeline.selection import select
 from thinkshape.pipeline.sources import load_source
 from thinkshape.runs.loading import load_recipe
+from thinkshape.runs.recipe import Source
 
 QUESTION = "Ann has $1,200 and spends $\\frac{1}{3}$ of it on 4 chairs. What does one chair cost?"
 
@@ -205,3 +206,17 @@ def test_deepscaler_has_610_problems_in_the_papers_band(tmp_path):
         sum(row["kept"] for row in read_jsonl(tmp_path / result.stages[0]["folder"] / "pass_rates.jsonl"))
         == 610
     )
+
+
+def test_a_sample_follows_its_seed_and_not_the_order_of_the_rows(tmp_path):
+    def drawn(numbers, **options):
+        (tmp_path / "all.json").write_text(json.dumps([{"question": f"{n}?", "answer": n} for n in numbers]))
+        source = Source(source=str(tmp_path / "all.json"), **options)
+        return [int(problem.answer) for problem in load_source(source, "test", None)]
+
+    first = drawn(range(100), sample=10)
+    assert len(first) == 10 and first == sorted(first) != list(range(10))
+    assert drawn(range(99, -1, -1), sample=10) == first[::-1]
+    assert drawn(range(100), sample=10, seed=1) != first
+    with pytest.raises(ts.UserError, match="has 5 problems"):
+        drawn(range(5), sample=10)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from thinkshape.core.errors import UserError
+from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.grading import check_reference
 from thinkshape.core.types import Problem, Verifier
 from thinkshape.data.benchmarks import NamedSet, named_set
@@ -13,12 +14,14 @@ from thinkshape.runs.recipe import Source
 
 def load_source(source: Source, generated_split: str, verifier: Verifier | None) -> list[Problem]:
     """`generated_split` is what the problems are for, and the default split of any source with a name."""
-    options = source.model_dump(exclude={"source", "name"})
+    options = source.model_dump(exclude={"source", "name", "sample"})
     if source.source == GENERATED:
         options["split"] = source.split or generated_split
     elif not source.split and (named := named_set(source.source, source.folder)):
         options["split"] = _split_for(named, generated_split)
     problems = load_problems(source.source, **options)
+    if source.sample:
+        problems = _drawn(problems, source.sample, source)
     if verifier is None:
         try:
             for problem in problems:
@@ -26,6 +29,18 @@ def load_source(source: Source, generated_split: str, verifier: Verifier | None)
         except UserError as error:
             raise UserError(f"{source.source}: {error}") from None
     return problems
+
+
+def _drawn(problems: list[Problem], count: int, source: Source) -> list[Problem]:
+    """By a hash of the question, so that every copy of a data set gives the same ones, in its own order."""
+    if count > len(problems):
+        raise UserError(
+            f"`sample` is {count:,}, but {source.source} has {len(problems):,} problems. Lower it."
+        )
+    places = sorted(
+        range(len(problems)), key=lambda at: fingerprint([source.seed or 0, problems[at].question])
+    )
+    return [problems[place] for place in sorted(places[:count])]
 
 
 def _split_for(named: NamedSet, purpose: str) -> str:

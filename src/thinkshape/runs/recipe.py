@@ -40,6 +40,7 @@ class _SourceOptions(Settings):
     config: str | None = None
     split: str | None = None
     limit: Count | None = None
+    sample: Count | None = None
     seed: Seed | None = None
     kind: Literal["math", "choice", "ifeval"] | None = None
     columns: dict[str, str] | None = None
