@@ -8,6 +8,10 @@ from pathlib import Path
 
 from thinkshape.core.errors import UserError
 
+FULL_DISK = (
+    "The disk is full, or a quota is reached. Make room and run the same command again: "
+    "it goes on from what is saved."
+)
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # safetensors and tokenizers give the code as text, and torch gives none.
 _NO_ROOM_IN_WORDS = re.compile(
@@ -42,7 +46,4 @@ def explaining_a_full_disk() -> Iterator[None]:
     except Exception as error:
         if not is_out_of_room(error):
             raise
-        raise UserError(
-            "The disk is full, or a quota is reached. Make room and run the same command again: "
-            "it goes on from what is saved."
-        ) from error
+        raise UserError(FULL_DISK) from error

@@ -117,6 +117,11 @@ def test_a_title_may_fill_several_cells(saved, title):
     assert [(problem.id, problem.question) for problem in problems] == [("7", "Add")]
 
 
+def test_options_that_are_names_of_columns_are_no_header(saved):
+    table = "question,A,B,C,D,answer\nA reply?,question,answer,letter,phone,B\nOne?,1,2,3,4,A\n"
+    assert [problem.answer for problem in load_problems(saved(table, "rows.csv"))] == ["B", "A"]
+
+
 def test_a_table_inside_a_cell_is_not_the_header(saved):
     texts = [
         "Thus:\n| Question | Answer |\n| 1 | 2 |",

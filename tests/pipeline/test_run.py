@@ -131,7 +131,7 @@ def test_interrupted_training_resumes_to_the_same_weights(trained_run, tmp_path,
 
 def test_interrupted_evaluation_keeps_its_finished_batches(tiny_model, tmp_path, monkeypatch):
     recipe = tiny.recipe(tiny_model, sft=None, grpo=None, evaluate={"max_tokens": 8, "batch_size": 1})
-    monkeypatch.setattr("thinkshape.backends.engine.TOKENS_BETWEEN_SAVES", 8)
+    monkeypatch.setattr("thinkshape.backends.engine.BATCHES_AT_ONCE", 1)
     calls = interrupt(monkeypatch, LocalModel, "generate", call=3)
     with pytest.raises(KeyboardInterrupt):
         ts.run(recipe, tmp_path)

@@ -31,9 +31,8 @@ def test_its_model_still_writes_what_it_wrote(stored):
 
 
 def test_the_commands_read_it_as_it_is(stored, cli):
-    first, *_, last = (
-        stored / row["outputs"] for row in json.loads((stored / "results.json").read_text())["results"]
-    )
+    results = json.loads((stored / "results.json").read_text())["results"]
+    first, *_, last = (stored / row["outputs"] for row in results)
     assert json.loads(cli("score", last, "--json")[1])["n"] == 3
     assert json.loads(cli("compare", first, last, "--json")[1])["n"] == 3
     assert cli("report", stored, "--out", "page.html")[0] == 0

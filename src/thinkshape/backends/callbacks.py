@@ -80,7 +80,8 @@ class StopWithoutSignal(TrainerCallback):
         recent = [step for step in _steps(state) if "reward" in step][-self._patience :]
         if len(recent) == min(self._patience, state.max_steps) and not any(map(_has_signal, recent)):
             self.reason = f"no learning signal for {len(recent)} steps: {_diagnose(recent)}"
-            control.should_training_stop = True
+            # A run that resumed from this step would train on.
+            control.should_training_stop, control.should_save = True, False
 
 
 def _has_signal(step: dict[str, Any]) -> bool:

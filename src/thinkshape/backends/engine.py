@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 Pay = Callable[["Engine", Sequence[Request]], None]
 Refusals = list[tuple[Request, TooLong]]
 
-# A model that refills its batch is given requests whose caps add up to this. They are saved together, so
-# that an interruption changes no later batch, and with it no rounding.
-TOKENS_BETWEEN_SAVES = 32_768
+# A model that refills its batch is given several at once, and fewer where the caps are long. They are saved
+# together, so that an interruption changes no later batch, and with it no rounding.
+BATCHES_AT_ONCE, LONG_BATCHES_AT_ONCE, LONG_CAP = 4, 2, 512
 
 
 class LocalEngine:
@@ -37,12 +37,16 @@ class LocalEngine:
                 refusals.append((request, error))
         waiting.sort(key=estimate_prompt_tokens, reverse=True)  # Prompts of like length need less padding.
         while waiting:
-            most = TOKENS_BETWEEN_SAVES // max(request.max_tokens for request in waiting)
-            refills = min(most, len(waiting)) > self.width and self.model.refills
-            batch = budget.affordable(waiting[: most if refills else self.width])
+            batch = budget.affordable(waiting[: self.width * self._batches_at_once(waiting)])
             pay(self, batch)
             del waiting[: len(batch)]
         return refusals
+
+    def _batches_at_once(self, waiting: Sequence[Request]) -> int:
+        if len(waiting) <= self.width or not self.model.refills:
+            return 1
+        is_long = any(request.max_tokens > LONG_CAP for request in waiting)
+        return LONG_BATCHES_AT_ONCE if is_long else BATCHES_AT_ONCE
 
 
 class ServedEngine:

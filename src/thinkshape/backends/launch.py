@@ -15,7 +15,7 @@ from typing import Any
 from thinkshape.backends.hardware import device, process_count
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
-from thinkshape.storage import explaining_a_full_disk
+from thinkshape.storage import FULL_DISK, explaining_a_full_disk
 
 _CONFIGURATIONS = {"ddp": "multi_gpu", "fsdp": "fsdp2", "zero3": "zero3"}
 
@@ -48,7 +48,8 @@ def launch(
         with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, stdout=2) as launcher:
             status = launcher.wait()
         for mistake in Path(mailbox).glob("mistake-*"):
-            raise UserError(json.loads(mistake.read_text(encoding="utf-8")))
+            message = mistake.read_text(encoding="utf-8")  # Empty if there was no room for it either.
+            raise UserError(json.loads(message) if message else FULL_DISK)
         if status:
             raise UserError(
                 f"A training process failed (status {status}); its error is above. If it ran out of memory, "

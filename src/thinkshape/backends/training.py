@@ -46,6 +46,7 @@ def train_and_save(
     if keeper:
         trainer.add_callback(keeper)
     last = _last_whole_checkpoint(checkpoints, trainer.args.world_size)
+    trainer.accelerator.wait_for_everyone()
     for torn in checkpoints.glob("checkpoint-*") if is_first else ():
         if _step_of(torn) > (_step_of(Path(last)) if last else 0):
             shutil.rmtree(torn, ignore_errors=True)  # It takes room, and would outlive whole ones.

@@ -39,7 +39,7 @@ def read_csv(text: TextIO, name: str, known: Set[str]) -> Iterator[Row]:
             )
     names = known & set(map(normal_name, header))
     for place, cells in records:
-        if _is_header_again(cells, header, names):
+        if _is_header_again(cells, header, names, known):
             header = _header(cells)
         elif not _is_gap(cells, header):
             yield _row(place, header, cells, delimiter)
@@ -60,10 +60,12 @@ def _is_no_title(cells: list[str], header: list[str], known: Set[str]) -> bool:
     return 2 * _filled(cells) > len(header) or _filled(in_roles) == len(in_roles)
 
 
-def _is_header_again(cells: list[str], header: list[str], names: Set[str]) -> bool:
+def _is_header_again(cells: list[str], header: list[str], names: Set[str], known: Set[str]) -> bool:
     """Tables joined end to end each bring a header, perhaps in another order or spelling."""
     short = {normal_name(cell) for cell in cells if len(cell) <= LONGEST_NAME}
-    return len(short & names) > 1 or (len(header) > 1 and bool(short & names) and _header(cells) == header)
+    if len(short & names) > 1:  # A row's options may be such words too.
+        return 3 * len(short & (known | set(map(normal_name, header)))) >= 2 * _filled(cells)
+    return len(header) > 1 and bool(short & names) and _header(cells) == header
 
 
 def _find_header(lines: list[str], known: Set[str]) -> tuple[int, str]:

@@ -19,6 +19,8 @@ def load_source(source: Source, generated_split: str, verifier: Verifier | None)
         options["split"] = source.split or generated_split
     elif not source.split and (named := named_set(source.source, source.folder)):
         options["split"] = _split_for(named, generated_split)
+    if source.sample and source.source != GENERATED and not named_set(source.source, source.folder):
+        options["seed"] = None  # It is the draw's alone.
     problems = load_problems(source.source, **options)
     if source.sample:
         problems = _drawn(problems, source.sample, source)

@@ -19,7 +19,7 @@ class _Unread(Exception):
 def bounds(text: str) -> Any:
     """An interval of mpmath's, real or complex, or None."""
     tokens = _TOKEN.findall(text)
-    if len(tokens) > MAX_TOKENS:
+    if len(tokens) > MAX_TOKENS or re.search(r"\d[eE][-+]?\d", text):  # 1e-5 has two readings.
         return None
     try:
         return _Reader(tokens).sum(until="")

@@ -8,7 +8,8 @@ from math import inf
 from thinkshape.core.grading.bounds import bounds
 from thinkshape.core.grading.numerals import read_number
 
-_NO_SCALAR = re.compile(r"[^<>]*[<>].*|\\begin\{[pb]matrix\}[^&]*&.*\\end\{[pb]matrix\}")
+_INEQUALITY = re.compile(r"<(?!-)|(?<!^)(?<!-)>")  # Not an arrow.
+_MATRIX = re.compile(r"\\begin\{[pb]matrix\}[^&]*&.*\\end\{[pb]matrix\}")
 _INTERVAL = re.compile(r" ?([(\[]) ?([^,]+?) ?, ?([^,]+?) ?([)\]]) ?")
 
 End = Fraction | float
@@ -21,7 +22,8 @@ def surely_differ(answer: str, reference: str) -> bool:
     if given is not None and wanted is not None:
         return bool(abs(given - wanted).a > 0)
     if given is not None or wanted is not None:
-        return bool(_NO_SCALAR.fullmatch(answer if given is None else reference))
+        other = answer if given is None else reference
+        return bool(_INEQUALITY.search(other.rpartition("=")[2]) or _MATRIX.fullmatch(other))
     return _regions_differ(_intervals(answer), _intervals(reference))
 
 
