@@ -2,7 +2,7 @@
 
 import inspect
 from pathlib import Path
-from typing import get_args, get_origin
+from typing import get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from typer.main import get_command
@@ -45,7 +45,8 @@ def command_surface():
             default = "required" if each.required else repr(each.default)
             for flag in each.opts + each.secondary_opts:
                 yield f"thinkshape {name} {flag if flag.startswith('-') else f'argument {place}'}: {default}"
-            yield from (f"thinkshape {name} {each.opts[0]} {c}" for c in getattr(each.type, "choices", ()))
+            words = alternatives(get_type_hints(command.callback)[each.name])
+            yield from (f"thinkshape {name} {each.opts[0]} {word}" for word in words)
 
 
 def alternatives(annotation):
