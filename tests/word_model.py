@@ -20,6 +20,8 @@ class WordModel:
 
     fingerprint = "words"
 
+    refills = False
+
     def __init__(self, write, opens_thinking=False, context=None):
         self._write, self._opening, self._context = write, thinking.OPEN * opens_thinking, context
         self.batches, self.written = [], []

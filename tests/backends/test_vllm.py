@@ -51,9 +51,11 @@ def test_a_recipe_evaluates_on_it_and_launches_rollouts_with_it(tiny_model, open
     ts.run(recipe | {"grpo": None}, tmp_path)
     assert opened == [str(tiny_model)]
 
-    def launch_here(module, arguments, *_):
+    def launch_here(module, arguments, variables, *_):
         from thinkshape.pipeline.worker import train
 
+        for name, value in variables.items():
+            monkeypatch.setenv(name, value)
         return train(*arguments)
 
     def stop(args, **_):

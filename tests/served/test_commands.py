@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 from fake_server import FakeServer, prompt_of
@@ -118,7 +119,8 @@ def test_a_server_that_goes_down_costs_nothing_twice(cli, server, command):
 def test_an_interrupted_job_goes_on(cli, server, tmp_path, how):
     server.delay = 0.2
     command = [sys.executable, "-m", "thinkshape", *annotating(server, "--concurrency", "2")]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL) as job:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # A background job inherits ignoring it.
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL, preexec_fn=heed) as job:
         while len(server.requests) < 7 and job.poll() is None:
             time.sleep(0.01)
         job.send_signal(how)
