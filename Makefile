@@ -35,8 +35,8 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 # A wheel, and then a git URL, installed into a clean environment.
-check-install: $(INSTALLED)
-	$(BIN)/pytest --noconftest -p no:cacheprovider tests/install/check.py
+check-install:
+	$(PYTHON) tests/install/check.py
 
 # Exported bundles against real verl, which needs an older transformers and so an environment of its own.
 check-verl: $(INSTALLED) .verl/.installed
@@ -51,7 +51,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.lock --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock --editable ".[train,dev]"
 	touch $@
 
 # Real Mermaid checks our reader and writer. Without Node, those tests skip.

@@ -19,7 +19,6 @@ class WordModel:
     """It keeps every batch that it answered. `context` limits a prompt and its cap together."""
 
     fingerprint = "words"
-
     refills = False
 
     def __init__(self, write, opens_thinking=False, context=None):

@@ -43,7 +43,7 @@ def caller(tiny_model, tmp_path):
 def test_calls_are_batched_across_items_and_one_too_long_fails_alone(caller, batches):
     items = [*(f"Question {n}" for n in range(6)), "Why? " * 900]
     results = dict(caller().each(two_calls, items, "test"))
-    assert batches == [6, 6]  # The model refills its batch, and so is given all that wait.
+    assert batches == ([6, 6] if caller().engine.model.refills else [4, 2, 4, 2])
     assert [results[place] for place in range(7)] == [
         two_calls(item, caller().engine.model) for item in items
     ]

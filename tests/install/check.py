@@ -1,4 +1,7 @@
-"""`make check-install`: a newcomer's install, in a clean environment outside the checkout."""
+"""`make check-install`: a newcomer's install, in a clean environment outside the checkout.
+
+It is a plain script, so that CI can run it while the development environment is being installed.
+"""
 
 import json
 import os
@@ -6,6 +9,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 ROOT = Path(__file__).parents[2]
 SCALED_DOWN = [
@@ -17,14 +21,14 @@ SCALED_DOWN = [
 ]
 
 
-def test_a_wheel_scores_without_torch_and_a_git_install_runs_the_quick_start(tmp_path):
+def check(folder):
     def run(*command, **variables):
         clean = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
         clean |= {"OMP_NUM_THREADS": "1"} | variables
-        return subprocess.run(command, cwd=tmp_path, env=clean, stdout=subprocess.PIPE, check=True).stdout
+        return subprocess.run(command, cwd=folder, env=clean, stdout=subprocess.PIPE, check=True).stdout
 
     # Only what git would keep goes in, committed or not.
-    source = tmp_path / "source"
+    source = folder / "source"
     shutil.copytree(ROOT / "src", source / "src")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, source)
@@ -32,27 +36,32 @@ def test_a_wheel_scores_without_torch_and_a_git_install_runs_the_quick_start(tmp
     for step in (["init", "--quiet"], ["add", "."], ["commit", "--quiet", "--message", "check"]):
         run(*git, *step)
     run(sys.executable, "-m", "venv", "env")
-    python, thinkshape = tmp_path / "env/bin/python", tmp_path / "env/bin/thinkshape"
+    python, thinkshape = folder / "env/bin/python", folder / "env/bin/thinkshape"
     pip = [python, "-m", "pip", "--quiet"]
     install = [*pip, "install", "--no-compile", "--constraint", ROOT / "requirements.lock"]
 
     run(*pip, "wheel", "--no-deps", "--wheel-dir", "dist", source)
-    run(*install, *tmp_path.glob("dist/*.whl"))
-    assert not list(tmp_path.glob("env/lib/*/site-packages/torch"))
+    run(*install, *folder.glob("dist/*.whl"))
+    assert not list(folder.glob("env/lib/*/site-packages/torch"))
     rows = [{"question": "2 + 2?", "answer": "4", "completion": rf"\boxed{{\sqrt{{{n}}}}}"} for n in (16, 9)]
-    (tmp_path / "outputs.json").write_text(json.dumps(rows))
+    (folder / "outputs.json").write_text(json.dumps(rows))
     assert json.loads(run(thinkshape, "score", "outputs.json", "--json"))["accuracy"] == 0.5
     run(thinkshape, "report", "outputs.json", "--out", "report.html")
-    assert "50.0%" in (tmp_path / "report.html").read_text()
+    assert "50.0%" in (folder / "report.html").read_text()
 
     run(*pip, "uninstall", "--yes", "thinkshape")
-    run(*install, f"thinkshape[train] @ git+{source.as_uri()}")
+    run(*install, f"thinkshape[train] @ git+file://localhost{source}")
     shutil.rmtree(source)
     result = json.loads(run(thinkshape, "run", "quickstart", "--json", *(f"--set={s}" for s in SCALED_DOWN)))
     assert {stage["status"] for stage in result["stages"]} == {"ran"}
-    assert (tmp_path / result["report"]).is_file()
-    outputs = (tmp_path / result["folder"] / result["results"][-1]["outputs"]).read_text()
+    assert (folder / result["report"]).is_file()
+    outputs = (folder / result["folder"] / result["results"][-1]["outputs"]).read_text()
     output = json.loads(outputs.splitlines()[0])
     text = run(python, ROOT / "tests/plain_model.py", result["model"], output["question"], "12")
     assert json.loads(text) == output["completion"] != ""
-    shutil.rmtree(tmp_path)  # Gigabytes.
+
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        check(Path(scratch))
+    print("A wheel scores and reports without torch, and a git install runs the quick start.")
