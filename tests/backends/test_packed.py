@@ -106,6 +106,20 @@ def test_sequences_that_join_a_running_batch_write_what_they_would_alone(shapes,
     assert max(sizes) <= width
 
 
+@pytest.mark.parametrize("rows", [1, 5, 70])
+def test_a_wide_model_gives_the_same_logits_and_gradients(monkeypatch, rows):
+    monkeypatch.setattr("thinkshape.backends.packed.columns.WIDE", 32)
+    plain, wide = (random_model("qwen2").requires_grad_(False) for _ in range(2))
+    for model in (plain, wide):
+        model.model.layers[0].self_attn.q_proj.bias.fill_(0.5)
+    assert type(store_by_columns(wide).lm_head) is not type(plain.lm_head)
+    given = torch.randn(1, rows, 32, requires_grad=True)
+    logits = [model(inputs_embeds=given).logits for model in (plain, wide)]
+    torch.testing.assert_close(*logits, rtol=1e-3, atol=1e-3)
+    gradients = [torch.autograd.grad(each.square().mean(), given) for each in logits]
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
 def test_a_long_sequence_holds_up_no_others():
     model, passes = random_model("llama", num_hidden_layers=1), []
     model.register_forward_hook(lambda *_: passes.append(1))
