@@ -106,6 +106,30 @@ def test_sequences_that_join_a_running_batch_write_what_they_would_alone(shapes,
     assert max(sizes) <= width
 
 
+@settings(max_examples=25, deadline=None, derandomize=True)
+@given(
+    st.lists(
+        st.tuples(st.sampled_from(SEQUENCES[:2]), st.integers(1, 14), st.sampled_from([0, 0.2, 0.2, 0.6])),
+        min_size=2,
+        max_size=14,
+    ),
+    st.sampled_from([None, 3, 6]),
+)
+def test_samples_that_share_a_row_and_fork_write_what_they_would_alone(shapes, width):
+    model = random_model("llama", num_hidden_layers=2)
+    jobs = [Job(*shape, seed) for seed, shape in enumerate(shapes)]
+    alone = [write(model, [job], [3], lambda _: None)[0] for job in jobs]
+    assert write(model, jobs, [3], lambda _: None, width) == alone
+
+
+def test_a_group_computes_each_of_its_beginnings_once():
+    model, sizes = random_model("llama", num_hidden_layers=2), []
+    model.register_forward_hook(lambda _, __, output: sizes.append(len(output.logits)))
+    drawn = write(model, [Job([5, 6], 12, 0.3, seed) for seed in range(16)], [], lambda _: None)
+    assert sizes == [len({tuple(tokens[:end]) for tokens in drawn}) for end in range(12)]
+    assert 1 < sizes[3] < 16
+
+
 @pytest.mark.parametrize("rows", [1, 5, 70])
 def test_a_wide_model_gives_the_same_logits_and_gradients(monkeypatch, rows):
     monkeypatch.setattr("thinkshape.backends.packed.columns.WIDE", 32)

@@ -107,19 +107,16 @@ class GrpoTrainer(GRPOTrainer):
             return super()._get_per_token_logps_and_entropies(
                 model, input_ids, attention_mask, logits_to_keep, *rest, **named
             )
-        scores, entropies = [], []
-        for batch in batches:
-            with self.accelerator.autocast():
-                chosen, distributions = score_targets(model, *batch, self.temperature)
-            scores.append(chosen)
-            if named.get("compute_entropy"):
-                entropies.append(-distributions.exp().mul_(distributions).sum(-1))
+        with_entropy = bool(named.get("compute_entropy"))
+        with self.accelerator.autocast():
+            scored = [score_targets(model, *batch, self.temperature, with_entropy) for batch in batches]
+        scores, entropies = zip(*scored, strict=True)
 
-        def padded(parts: list[torch.Tensor]) -> torch.Tensor:
+        def padded(parts: tuple[torch.Tensor, ...]) -> torch.Tensor:
             places = is_target[:, -logits_to_keep:]
             return torch.zeros(places.shape).masked_scatter(places, torch.cat(parts))
 
-        return padded(scores), padded(entropies) if entropies else None, None
+        return padded(scores), padded(entropies) if with_entropy else None, None
 
 
 def _can_score(trainer: Any, targets: int) -> bool:

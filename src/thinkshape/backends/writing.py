@@ -24,6 +24,13 @@ class Job(NamedTuple):
     seed: int
 
 
+class Branch(NamedTuple):
+    """A row of the batch, and a token that it goes on with."""
+
+    row: int
+    token: int
+
+
 class PaddedDecoder:
     """The plain path, for any model. All rows join at once. `step` goes on with `rows`, in that order."""
 
@@ -73,57 +80,69 @@ def write(
 ) -> list[list[int]]:
     """Each job's tokens, with the one that stopped it. `on_progress` gets shares of a job, as they pass.
 
-    At most `width` jobs are in the batch.
+    At most `width` jobs are in the batch. On the packed path, they share a row while their text is the same.
     """
     packs, width = can_refill(model), width or len(jobs)
     generators = [torch.Generator().manual_seed(job.seed) for job in jobs]
     written: list[list[int]] = [[] for _ in jobs]
     waiting = list(range(len(jobs)))
-    active: list[int] = []
+    active: list[list[int]] = []  # The jobs of each row.
 
     def admit(free: int) -> list[list[int]]:
-        active.extend(joining := waiting[:free])
+        alike: dict[object, list[int]] = {}
+        for index in waiting[:free]:
+            job = jobs[index]
+            alike.setdefault((job.temperature, *job.prompt) if packs else index, []).append(index)
         del waiting[:free]
-        return [jobs[index].prompt for index in joining]
+        active.extend(alike.values())
+        return [jobs[row[0]].prompt for row in alike.values()]
 
     # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
     with torch.inference_mode() if packs else torch.no_grad():
         while active or waiting:
-            free = width - len(active)
+            free = width - sum(map(len, active))
             if not active:
                 decoder = PackedDecoder(model) if packs else PaddedDecoder(model)
                 logits = decoder.join(admit(free))
             elif packs and waiting and free >= min(width * FREE_SHARE, len(waiting)):
                 logits = torch.cat([logits, decoder.join(admit(free))])
-            chosen = _choose(logits, [jobs[i].temperature for i in active], [generators[i] for i in active])
-            going_on = []
-            for row, (index, token) in enumerate(zip(active, chosen.tolist(), strict=True)):
-                written[index].append(token)
-                left = jobs[index].max_tokens - len(written[index])
-                on_progress((1 + left if token in stops else 1) / jobs[index].max_tokens)
-                if left > 0 and token not in stops:
-                    going_on.append(row)
-            rows = _with_fewest_moves(going_on)
-            active[:] = [active[row] for row in rows]
+            temperatures = [jobs[row[0]].temperature for row in active]
+            chosen = _choose(logits, temperatures, [[generators[index] for index in row] for row in active])
+            branches: dict[Branch, list[int]] = {}
+            for row, (indices, tokens) in enumerate(zip(active, chosen, strict=True)):
+                for index, token in zip(indices, tokens, strict=True):
+                    written[index].append(token)
+                    left = jobs[index].max_tokens - len(written[index])
+                    on_progress((1 + left if token in stops else 1) / jobs[index].max_tokens)
+                    if left > 0 and token not in stops:
+                        branches.setdefault(Branch(row, token), []).append(index)
+            order = _with_fewest_moves(list(branches))
+            active[:] = [branches[branch] for branch in order]
             if active:
-                logits = decoder.step(rows, chosen[rows])
+                latest = torch.tensor([branch.token for branch in order], device=logits.device)
+                logits = decoder.step([branch.row for branch in order], latest)
     return written
 
 
-def _choose(logits: Tensor, temperatures: list[float], generators: list[torch.Generator]) -> Tensor:
-    chosen = logits.argmax(-1)
+def _choose(
+    logits: Tensor, temperatures: list[float], generators: list[list[torch.Generator]]
+) -> list[list[int]]:
+    """For each row, a token for each of its generators."""
+    chosen = logits.argmax(-1, keepdim=True).repeat(1, max(map(len, generators)))
     if sampled := [row for row, temperature in enumerate(temperatures) if temperature]:
-        # One draw for each row, where `multinomial` makes one for each word of the vocabulary.
-        draws = torch.stack(
-            [torch.rand(1, generator=generators[row], dtype=torch.float64) for row in sampled]
-        )
+        # One draw for each job, where `multinomial` makes one for each word of the vocabulary.
+        draws = torch.zeros(len(sampled), chosen.shape[1], dtype=torch.float64)
+        for place, row in enumerate(sampled):
+            for column, generator in enumerate(generators[row]):
+                draws[place, column].uniform_(generator=generator)
         scaled = logits[sampled] / logits.new_tensor([[temperatures[row]] for row in sampled])
         running = scaled.softmax(-1).cumsum(-1, dtype=torch.float64)
-        chosen[sampled] = torch.searchsorted(running, (1 - draws.to(running)) * running[:, -1:])[:, 0]
-    return chosen
+        chosen[sampled] = torch.searchsorted(running, (1 - draws.to(running)) * running[:, -1:])
+    return [tokens[: len(row)] for tokens, row in zip(chosen.tolist(), generators, strict=True)]
 
 
-def _with_fewest_moves(rows: list[int]) -> list[int]:
-    """The last rows fill the gaps, and the others stay where they are."""
-    kept, last = set(rows), reversed(rows)
-    return [row if row in kept else next(last) for row in range(len(rows))]
+def _with_fewest_moves(branches: list[Branch]) -> list[Branch]:
+    """One branch of a row stays where it is, and the rest fill the gaps. So no row in use is overwritten."""
+    staying = {branch.row: branch for branch in branches if branch.row < len(branches)}
+    moving = (branch for branch in reversed(branches) if staying.get(branch.row) != branch)
+    return [staying.get(row) or next(moving) for row in range(len(branches))]

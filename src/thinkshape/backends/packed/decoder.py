@@ -38,12 +38,14 @@ class PackedDecoder:
         return torch.stack([logits[place] for place in range(len(prompts))])
 
     def step(self, rows: list[int], tokens: Tensor) -> Tensor:
+        """A row that stands twice in `rows` forks."""
+        is_full = len(rows) > self._rows
+        self._reserve(len(rows) * 5 // 4 if is_full else max(len(rows), len(self._lengths)), 0)
         for new, old in enumerate(rows):
             used = slice(self._end - int(self._lengths[old]), self._end)
             for store in self._store.values() if new != old else ():
                 store[:, new, :, used] = store[:, old, :, used]
         positions = self._lengths = self._lengths[rows]
-        self._reserve(len(rows), 0)
         self._lengths, self._end = positions + 1, self._end + 1
         span = int(self._lengths.max())
         sees = torch.arange(span) >= (span - self._lengths)[:, None]
