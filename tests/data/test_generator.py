@@ -122,6 +122,14 @@ def test_a_second_route_is_new_arithmetic_and_a_slip_is_put_right():
             assert [line for line in lines if line in first_route] == first_route
 
 
+def test_the_answers_config_leaves_out_only_the_trace():
+    bare = generated(limit=50, config="answers")
+    assert [problem.trace for problem in bare] == [None] * 50
+    assert [(p.id, p.question, p.answer) for p in bare] == [
+        (p.id, p.question, p.answer) for p in generated(limit=50)
+    ]
+
+
 def test_an_unknown_config_is_refused():
     with pytest.raises(ts.UserError, match=r"no config 'main'\. Use 'diverse'"):
         generated(config="main")

@@ -39,7 +39,8 @@ def load_problems(
     """Read problems from a file, a hub data set or a folder like one, a benchmark's name or "generated".
 
     `columns` maps a role, such as "question", to a column's name. `limit` takes the first rows.
-    `seed` chooses among generated problems, and the config "diverse" gives them traces that change approach.
+    `seed` chooses among generated problems. The config "diverse" gives them traces that change approach, and
+    "answers" gives them none.
     For a benchmark, `seed` shuffles the choices, and `folder` (or THINKSHAPE_DATA) holds a local copy.
     Input that cannot be read in full raises UserError.
     """

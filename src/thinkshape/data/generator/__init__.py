@@ -9,7 +9,7 @@ from thinkshape.data.generator.plots import PLOTS
 from thinkshape.data.generator.story import Implausible, Story
 from thinkshape.data.generator.traces import diverse_lines
 
-DIVERSE = "diverse"
+DIVERSE, ANSWERS = "diverse", "answers"
 MAX_PROBLEMS = 100_000
 DISTRACTOR_SHARE = 0.25
 SPLIT_BUCKETS = {"train": range(8), "validation": range(8, 9), "test": range(9, 10)}
@@ -17,8 +17,10 @@ SPLIT_BUCKETS = {"train": range(8), "validation": range(8, 9), "test": range(9, 
 
 def generate_problems(split: str, count: int, seed: int = 0, config: str | None = None) -> list[Problem]:
     """`count` distinct problems. A longer list starts with the shorter one of the same split and seed."""
-    if config not in (None, DIVERSE):
-        raise UserError(f"The generator has no config {config!r}. Use {DIVERSE!r}, or leave it out.")
+    if config not in (None, DIVERSE, ANSWERS):
+        raise UserError(
+            f"The generator has no config {config!r}. Use {DIVERSE!r} or {ANSWERS!r}, or leave it out."
+        )
     if split not in SPLIT_BUCKETS:
         raise UserError(f"The generator has no split {split!r}. Use one of: {', '.join(SPLIT_BUCKETS)}.")
     if count > MAX_PROBLEMS:
@@ -26,12 +28,12 @@ def generate_problems(split: str, count: int, seed: int = 0, config: str | None 
     rng = random.Random(f"{split}-{seed}")
     problems: dict[str, Problem] = {}
     while len(problems) < count:
-        problem = _draw(rng, split, f"{split}-{seed}-{len(problems)}", diverse=config == DIVERSE)
+        problem = _draw(rng, split, f"{split}-{seed}-{len(problems)}", config)
         problems.setdefault(problem.question, problem)
     return list(problems.values())
 
 
-def _draw(rng: random.Random, split: str, problem_id: str, diverse: bool) -> Problem:
+def _draw(rng: random.Random, split: str, problem_id: str, config: str | None) -> Problem:
     (plot,) = rng.choices(PLOTS, weights=[plot.weight for plot in PLOTS])
     while True:
         story = Story(rng)
@@ -48,13 +50,13 @@ def _draw(rng: random.Random, split: str, problem_id: str, diverse: bool) -> Pro
     answer = str(story.steps[-1].value)
     lines = [step.line() for step in story.steps]
     meta = {"shape": plot.shape, "operations": len(story.steps), "distractor": distracted}
-    if diverse:
+    if config == DIVERSE:
         # Draws from `rng` would change the problems that follow.
         meta["trace_kind"], lines = diverse_lines(story.steps, random.Random(problem_id))
     return Problem(
         question=" ".join([*story.sentences, question]),
         answer=answer,
         id=problem_id,
-        trace="\n".join([*lines, f"The answer is {answer}."]),
+        trace=None if config == ANSWERS else "\n".join([*lines, f"The answer is {answer}."]),
         meta=meta,
     )
