@@ -130,13 +130,16 @@ def test_a_group_computes_each_of_its_beginnings_once():
     assert 1 < sizes[3] < 16
 
 
-@pytest.mark.parametrize("rows", [1, 5, 70])
-def test_a_wide_model_gives_the_same_logits_and_gradients(monkeypatch, rows):
-    monkeypatch.setattr("thinkshape.backends.packed.columns.WIDE", 32)
+@pytest.mark.parametrize("rows", [1, 5, 16, 130])
+@pytest.mark.parametrize(("width", "is_amd"), [(32, False), (33, True), (33, False)])
+def test_each_layout_gives_the_same_logits_and_gradients(monkeypatch, rows, width, is_amd):
+    monkeypatch.setattr("thinkshape.backends.packed.columns.WIDE", width)
+    monkeypatch.setattr("thinkshape.backends.packed.columns.is_amd_cpu", lambda: is_amd)
     plain, wide = (random_model("qwen2").requires_grad_(False) for _ in range(2))
     for model in (plain, wide):
         model.model.layers[0].self_attn.q_proj.bias.fill_(0.5)
-    assert type(store_by_columns(wide).lm_head) is not type(plain.lm_head)
+    is_turned = type(store_by_columns(wide).lm_head) is not type(plain.lm_head)
+    assert is_turned == wide.lm_head.weight.is_contiguous() == (width == 32 or is_amd)
     given = torch.randn(1, rows, 32, requires_grad=True)
     logits = [model(inputs_embeds=given).logits for model in (plain, wide)]
     torch.testing.assert_close(*logits, rtol=1e-3, atol=1e-3)

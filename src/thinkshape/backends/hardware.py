@@ -27,9 +27,16 @@ def has_native_bfloat16() -> bool:
     """Where it is only emulated, it is slower than float32."""
     if device() == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    return _cpu_has("avx512_bf16") or _cpu_has("amx_bf16")
+
+
+def is_amd_cpu() -> bool:
+    return _cpu_has("sse4a")  # No other maker's has it.
+
+
+def _cpu_has(instructions: str) -> bool:
     # Older releases of torch cannot tell.
-    capabilities = torch.cpu.get_capabilities() if hasattr(torch.cpu, "get_capabilities") else {}
-    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+    return hasattr(torch.cpu, "get_capabilities") and bool(torch.cpu.get_capabilities().get(instructions))
 
 
 def process_count(hardware: Hardware) -> int:
