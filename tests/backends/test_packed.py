@@ -13,7 +13,8 @@ import thinkshape as ts
 from thinkshape.backends import trainers
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.grpo import grpo_trainer
-from thinkshape.backends.packed import enable_packing, score_targets, store_by_columns
+from thinkshape.backends.hardware import device, has_native_bfloat16
+from thinkshape.backends.packed import enable_packing, score_targets, store_by_columns, store_in_blocks
 from thinkshape.backends.packed.attention import MODEL_TYPES
 from thinkshape.backends.packed.tree import Tree
 from thinkshape.backends.writing import Job, write
@@ -89,6 +90,8 @@ def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
     store_by_columns(model.requires_grad_(False))
     for width in (None, 1, 2, 4):
         assert write(model, jobs, [stop], lambda _: None, width) == expected
+    monkeypatch.setattr("thinkshape.backends.packed.decoder.CALL_TOKENS", 0)  # Each row is read alone.
+    assert write(model, jobs, [stop], lambda _: None, 4) == expected
     assert enable_packing(model) == ((kind, changes) not in UNSUPPORTED)
     assert greedy(model, SEQUENCES[2], 9, stop) == expected[2]
 
@@ -145,6 +148,18 @@ def test_each_layout_gives_the_same_logits_and_gradients(monkeypatch, rows, widt
     torch.testing.assert_close(*logits, rtol=1e-3, atol=1e-3)
     gradients = [torch.autograd.grad(each.square().mean(), given) for each in logits]
     torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("kind", MODEL_TYPES)
+def test_blocks_give_the_same_logits_and_are_used_only_where_bfloat16_is_native(kind):
+    plain, blocked = (random_model(kind).requires_grad_(False).bfloat16() for _ in range(2))
+    for model in (plain, blocked):
+        if (bias := model.model.layers[0].self_attn.v_proj.bias) is not None:
+            bias.fill_(0.5)
+    store_in_blocks(blocked)
+    assert isinstance(blocked.lm_head, torch.nn.Linear) != (has_native_bfloat16() and device() == "cpu")
+    tokens = torch.tensor([SEQUENCES[0]])
+    torch.testing.assert_close(plain(tokens).logits, blocked(tokens).logits, rtol=0.05, atol=0.05)
 
 
 def test_a_long_sequence_holds_up_no_others():

@@ -6,7 +6,7 @@ from typing import Any
 
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import device
-from thinkshape.backends.packed import store_by_columns
+from thinkshape.backends.packed import store_by_columns, store_in_blocks
 from thinkshape.backends.writing import Job, can_refill, write
 from thinkshape.core.thinking import thinking_end
 from thinkshape.core.types import Completion, Request
@@ -63,7 +63,8 @@ class LocalModel:
     def _model(self) -> Any:
         if self._weights is not None:
             return self._weights
-        return store_by_columns(self.checkpoint.load().requires_grad_(False)).to(device()).eval()
+        frozen = self.checkpoint.load().requires_grad_(False)
+        return store_in_blocks(store_by_columns(frozen)).to(device()).eval()
 
     def _prompt_ids(self, request: Request) -> list[int]:
         return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)

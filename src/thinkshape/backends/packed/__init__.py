@@ -4,8 +4,16 @@ The model's own code runs. Only its attention is redirected, by the layout that 
 """
 
 from thinkshape.backends.packed.attention import enable_packing
+from thinkshape.backends.packed.blocks import store_in_blocks
 from thinkshape.backends.packed.columns import store_by_columns
 from thinkshape.backends.packed.decoder import PackedDecoder
 from thinkshape.backends.packed.scoring import can_score, score_targets
 
-__all__ = ["PackedDecoder", "can_score", "enable_packing", "score_targets", "store_by_columns"]
+__all__ = [
+    "PackedDecoder",
+    "can_score",
+    "enable_packing",
+    "score_targets",
+    "store_by_columns",
+    "store_in_blocks",
+]

@@ -13,6 +13,7 @@ from thinkshape.backends.packed.tree import Tree
 
 PROMPT_TOKENS_AT_ONCE = 1024
 ROOM = 64  # Tokens by which the store grows at least.
+CALL_TOKENS = 128  # A call of attention costs about as much as reading so many more tokens.
 
 
 class PackedDecoder:
@@ -49,7 +50,8 @@ class PackedDecoder:
         self._lengths, self._end = positions + 1, self._end + 1
         span = int(self._lengths.max())
         sees = torch.arange(span) >= (span - self._lengths)[:, None]
-        layout = partial(self._read_store, sees[:, None, None])
+        is_ragged = int((~sees).sum()) > CALL_TOKENS * len(rows)
+        layout = partial(self._read_store, sees[:, None, None], is_ragged)
         return packed_logits(self._model, tokens[:, None], positions[:, None], layout, 1)[:, 0]
 
     def _reserve(self, rows: int, prompt: int) -> None:
@@ -79,13 +81,18 @@ class PackedDecoder:
         return tree.attend(layer, query, key, value, scale)
 
     def _read_store(
-        self, sees: Tensor, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
+        self, sees: Tensor, by_row: bool, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor:
-        keys, values = self._store[layer][:, : len(query), :, self._end - sees.shape[-1] : self._end]
-        keys[:, :, -1:], values[:, :, -1:] = key, value
+        store = self._store[layer][:, : len(query), :, self._end - sees.shape[-1] : self._end]
+        store[0, :, :, -1:], store[1, :, :, -1:] = key, value
         # Heads that share their keys go in as one head's several queries, so that the keys are read once.
         grouped = query.reshape(len(query), key.shape[1], -1, query.shape[-1])
-        return scaled_dot_product_attention(grouped, keys, values, sees, scale=scale).reshape(query.shape)
+        attend = partial(scaled_dot_product_attention, scale=scale)
+        if not by_row:
+            return attend(grouped, store[0], store[1], sees).reshape(query.shape)
+        rows = zip(grouped.split(1), store.split(1, dim=1), self._lengths.tolist(), strict=True)
+        read = [attend(queries, *kept[..., -length:, :]) for queries, kept, length in rows]
+        return torch.cat(read).reshape(query.shape)
 
 
 def _chunks(prompts: Sequence[list[int]]) -> Iterator[list[int]]:
