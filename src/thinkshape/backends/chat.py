@@ -73,7 +73,7 @@ class Chat:
 
     def decode(self, ids: Sequence[int]) -> str:
         # The think tags are special tokens for some models, so special tokens stay.
-        return str(self.tokenizer.decode(ids, skip_special_tokens=False))
+        return str(self.tokenizer.decode(ids, skip_special_tokens=False, clean_up_tokenization_spaces=False))
 
     def tokens_in_first(self, characters: int, ids: Sequence[int]) -> int:
         return bisect_left(range(len(ids)), characters, key=lambda count: len(self.decode(ids[:count])))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.settings import Generation
 from thinkshape.core.types import Message, Problem, Request
 
 ANSWER_FORMATS = {
@@ -32,6 +33,11 @@ class Prompt:
     def request(self, problem: Problem, max_tokens: int, temperature: float = 0.0, seed: int = 0) -> Request:
         return Request(self.messages(problem), max_tokens, self.prefix, temperature, seed)
 
+    def under(self, settings: Generation) -> "Prompt":
+        """A method's instructions stay in the system message, where a trained model has learnt them."""
+        is_moved = settings.own_system_message and not self.instructions
+        return _AfterQuestion("", self.answer_format, self.prefix) if is_moved else self
+
     def identity(self, problems: Sequence[Problem]) -> dict[str, str]:
         """What the model is shown, for a stage's name."""
         inputs = {
@@ -45,3 +51,11 @@ class Prompt:
         system = f"{self.instructions} {answer_format}".strip()
         question = {"role": "user", "content": problem.question}
         return [{"role": "system", "content": system}, question] if system else [question]
+
+
+class _AfterQuestion(Prompt):
+    """Any system message of ours would replace the chat template's own, which may be what asks for thinking."""
+
+    def messages(self, problem: Problem) -> list[Message]:
+        parts = [message["content"] for message in reversed(super().messages(problem))]
+        return [{"role": "user", "content": "\n\n".join(parts)}]

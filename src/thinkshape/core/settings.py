@@ -133,3 +133,4 @@ class Generation(Settings):
     temperature: NonNegative = 0.0
     samples: Count = 1
     batch_size: Count = 32
+    own_system_message: bool = False

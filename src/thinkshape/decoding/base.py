@@ -87,6 +87,10 @@ class Decoding(Settings):
         """Every call that `write` may make, in its order."""
         return [PlannedCall(request)]
 
+    def inputs(self) -> dict[str, object]:
+        """Its settings, for a stage's name."""
+        return self.model_dump()
+
     def is_sampled(self, temperature: float) -> bool:
         """Whether another seed gives another output, in an evaluation at this temperature."""
         return temperature > 0

@@ -25,7 +25,7 @@ class NoThinking(Decoding):
 
     def write(self, job: Job) -> Completion:
         # Switching the thinking off adds a few tokens to the prompt.
-        request = self._request(job.request)
+        request = _without_thinking(job.request)
         completion = job.calls.if_it_fits(request) or job.calls.one(request)
         parts = thinking.split(completion.text, completion.thinking_open)
         # An empty pair of tags is no thinking. Counted thinking with no tags is hidden by the server.
@@ -34,18 +34,14 @@ class NoThinking(Decoding):
         return completion
 
     def plan(self, request: Request, kind: str) -> list[PlannedCall]:
-        return [PlannedCall(self._request(request))]
-
-    def _request(self, request: Request) -> Request:
-        return replace(
-            request, thinking=False, prefix="" if thinking.OPEN in request.prefix else request.prefix
-        )
+        return [PlannedCall(_without_thinking(request))]
 
 
 class TerseDraft(Decoding):
     name: ClassVar[str] = "terse-draft"
     starts_as_standard: ClassVar[bool] = False
     words: Count = 5
+    thinking: bool = True
 
     def write(self, job: Job) -> Completion:
         return job.instructed(self._request(job.request, job.kind))
@@ -53,7 +49,14 @@ class TerseDraft(Decoding):
     def plan(self, request: Request, kind: str) -> list[PlannedCall]:
         return [PlannedCall(self._request(request, kind))]
 
+    def inputs(self) -> dict[str, object]:
+        # Saved stages that have the thinking on do not name it.
+        return self.model_dump(exclude={"thinking"} if self.thinking else None)
+
     def _request(self, request: Request, kind: str) -> Request:
-        return with_instructions(
-            request, TERSE.format(words=self.words) + (APART if kind == FREE_TEXT else "")
-        )
+        instructions = TERSE.format(words=self.words) + (APART if kind == FREE_TEXT else "")
+        return with_instructions(request if self.thinking else _without_thinking(request), instructions)
+
+
+def _without_thinking(request: Request) -> Request:
+    return replace(request, thinking=False, prefix="" if thinking.OPEN in request.prefix else request.prefix)

@@ -59,7 +59,7 @@ class Evaluation:
             inputs["samples"] = self.settings.samples
         if type(self.decoding) is Decoding:
             return inputs
-        return inputs | {"seed": self.seed, "decoding": {self.decoding.name: self.decoding.model_dump()}}
+        return inputs | {"seed": self.seed, "decoding": {self.decoding.name: self.decoding.inputs()}}
 
     def run(self, caller: Caller, label: str, out: Path) -> dict[str, Any]:
         completions = self.generate(caller, label)
