@@ -37,6 +37,14 @@ def test_a_terse_draft_is_asked_for_before_the_answer_format():
     assert question == QUESTION
 
 
+def test_a_terse_draft_can_have_the_thinking_off():
+    model = in_turn("1/2", "1/2")
+    for thinking in (True, False):
+        model.decode("terse-draft", prefix="<think>\n", thinking=thinking)
+    assert [(each.thinking, each.prefix) for each in model.requests] == [(True, "<think>\n"), (False, "")]
+    assert model.requests[0].messages == model.requests[1].messages
+
+
 @pytest.mark.parametrize(
     ("written", "opens", "prefix", "shown"),
     [

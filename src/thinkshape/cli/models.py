@@ -19,6 +19,13 @@ from thinkshape.pipeline.engines import Engines
 from thinkshape.pipeline.single_model import ModelChoice, ask_model, evaluate_model
 
 ModelName = Annotated[str, Argument(help="A hub id, a model's or a run's folder, or a server: [NAME@]URL.")]
+OwnSystemMessage = Annotated[
+    bool,
+    Option(
+        "--own-system-message",
+        help="Keep the chat template's own system message, and put the answer format after the question.",
+    ),
+]
 DEFAULTS = Generation()
 
 
@@ -55,6 +62,7 @@ def evaluate(
     token_budget: options.TokenBudget = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
+    own_system_message: OwnSystemMessage = False,
 ) -> None:
     """Evaluate a model, and save every output."""
     columns = options.assignments(column, "--column")
@@ -72,7 +80,13 @@ def evaluate(
     choice = ModelChoice(
         model,
         Engines(precision, trust_remote_code, options.server_settings(server, concurrency)),
-        Generation(max_tokens=max_tokens, temperature=temperature, samples=samples, batch_size=batch_size),
+        Generation(
+            max_tokens=max_tokens,
+            temperature=temperature,
+            samples=samples,
+            batch_size=batch_size,
+            own_system_message=own_system_message,
+        ),
         make_decoding(decoding, options.settings(decoding_set, "--decoding-set")),
         seed,
         *options.method_and_verifier(method, reward, verifier),
@@ -102,12 +116,13 @@ def ask(
     trust_remote_code: options.TrustRemoteCode = False,
     server: options.ServerSettings = None,
     as_json: options.Json = False,
+    own_system_message: OwnSystemMessage = False,
 ) -> None:
     """Ask one question, and show the thinking and the reply."""
     choice = ModelChoice(
         model,
         Engines(precision, trust_remote_code, options.server_settings(server, None)),
-        Generation(max_tokens=max_tokens, temperature=temperature),
+        Generation(max_tokens=max_tokens, temperature=temperature, own_system_message=own_system_message),
         make_decoding(decoding, options.settings(decoding_set, "--decoding-set")),
         seed,
         *options.method_and_verifier(method, None, None),

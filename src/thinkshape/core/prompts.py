@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from thinkshape.core.fingerprint import fingerprint
-from thinkshape.core.settings import Generation
 from thinkshape.core.types import Message, Problem, Request
 
 ANSWER_FORMATS = {
@@ -33,9 +32,9 @@ class Prompt:
     def request(self, problem: Problem, max_tokens: int, temperature: float = 0.0, seed: int = 0) -> Request:
         return Request(self.messages(problem), max_tokens, self.prefix, temperature, seed)
 
-    def under(self, settings: Generation) -> "Prompt":
+    def placed(self, own_system_message: bool) -> "Prompt":
         """A method's instructions stay in the system message, where a trained model has learnt them."""
-        is_moved = settings.own_system_message and not self.instructions
+        is_moved = own_system_message and not self.instructions
         return _AfterQuestion("", self.answer_format, self.prefix) if is_moved else self
 
     def identity(self, problems: Sequence[Problem]) -> dict[str, str]:
@@ -54,7 +53,7 @@ class Prompt:
 
 
 class _AfterQuestion(Prompt):
-    """Any system message of ours would replace the chat template's own, which may be what asks for thinking."""
+    """A system message would replace the chat template's own, which may be what asks for thinking."""
 
     def messages(self, problem: Problem) -> list[Message]:
         parts = [message["content"] for message in reversed(super().messages(problem))]

@@ -15,7 +15,7 @@ from thinkshape.core.errors import Flagged, UserError, at_problem
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.prompts import Prompt
 from thinkshape.core.settings import Generation
-from thinkshape.core.thinking import token_count
+from thinkshape.core.thinking import split, token_count
 from thinkshape.core.types import Completion, Method, Model, Problem, Request, Verifier
 from thinkshape.data.files import write_jsonl
 from thinkshape.decoding.base import Decoding, PlannedCall
@@ -25,6 +25,10 @@ from thinkshape.progress import note
 # The place of a problem, and the number of its sample.
 Output = tuple[int, int]
 REFUSED = "the server refused a request under its content policy, and its reply counts as empty."
+SKIPPED = (
+    "the model left its thinking empty. Some think only under their chat template's own system message: "
+    "set `evaluate.own_system_message` (--own-system-message)."
+)
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,7 @@ class Evaluation:
         if refusals and not any(map(token_count, completions.values())):  # Nothing was measured.
             with at_problem(self.problems[min(refusals)[0]].id):
                 raise refusals[min(refusals)]
+        lapses += [SKIPPED for output, done in completions.items() if self._skipped_thinking(output, done)]
         for lapse, count in sorted(Counter(lapses + [REFUSED] * len(refusals)).items()):
             note(f"For {count:,} of {len(order):,} output(s), {lapse}")
         return completions
@@ -111,6 +116,13 @@ class Evaluation:
         seed = seed_from(self.seed, index, sample) if sample else seed_from(self.seed, index)
         cap, temperature = self.settings.max_tokens, self.settings.temperature
         return self.prompt.request(self.problems[index], cap, temperature, seed)
+
+    def _skipped_thinking(self, output: Output, completion: Completion) -> bool:
+        if self.prompt.instructions or not self.decoding.starts_as_standard:
+            return False
+        parts = split(completion.text, completion.thinking_open)
+        has_system_message = self.request(*output).messages[0]["role"] == "system"
+        return has_system_message and parts.closed and not parts.thinking
 
     def _outputs(self) -> list[Output]:
         return list(product(range(len(self.problems)), range(self.settings.samples)))

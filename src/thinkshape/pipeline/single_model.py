@@ -105,6 +105,6 @@ def _open(choice: ModelChoice, problems: list[Problem]) -> tuple[Engine, Prompt,
     engine = choice.engines.open(choice.name, choice.settings.batch_size)
     card = read_card(engine)
     prompt = trained_prompt(card) or prompt_for(choice.method, choice.verifier, evaluation=True)
-    prompt = prompt.under(choice.settings)
+    prompt = prompt.placed(choice.settings.own_system_message)
     check_prompts_fit(engine, problems, prompt, choice.settings.max_tokens, "--max-tokens")
     return engine, prompt, card

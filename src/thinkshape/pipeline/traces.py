@@ -34,6 +34,9 @@ class TraceSampler:
 
     def identity(self) -> dict[str, Any]:
         settings = self.settings.model_dump(include={"samples", "temperature", "max_tokens"})
+        settings |= self.settings.model_dump(
+            include={"thinking", "own_system_message"}, exclude_defaults=True
+        )
         return settings | {"model": self.caller.identity(), "seed": self.seed}
 
     def estimate(self, problem: Problem) -> tuple[Estimate, Problem | Rejected]:
@@ -50,12 +53,12 @@ class TraceSampler:
 
     def _sample(self, problem: Problem, model: Model) -> Problem:
         """The model is told the answer format alone, so that the trace is its own way of thinking."""
-        prompt, settings, cut_off = prompt_for(None, self.verifier), self.settings, 0
+        settings, cut_off = self.settings, 0
+        prompt = prompt_for(None, self.verifier).placed(settings.own_system_message)
         for attempt in range(settings.samples):
             seed = seed_from(self.seed, problem.question, attempt)
-            sample = only(
-                model.generate([prompt.request(problem, settings.max_tokens, settings.temperature, seed)])
-            )
+            request = prompt.request(problem, settings.max_tokens, settings.temperature, seed)
+            sample = only(model.generate([replace(request, thinking=settings.thinking)]))
             if sample.finish_reason == "length":
                 cut_off += 1
             elif judge(problem, sample, self.verifier).correct:

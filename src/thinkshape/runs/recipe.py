@@ -104,6 +104,8 @@ class Traces(Settings):
     samples: Count = 4
     temperature: NonNegative = 0.6
     max_tokens: Count = 4096
+    thinking: bool = True
+    own_system_message: bool = False
 
 
 class Filter(Settings):

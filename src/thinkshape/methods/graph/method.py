@@ -26,7 +26,8 @@ class GraphMethod:
 
     `reward` is "guarded" or "paper". `step_credit` pays a wrong answer for the reference solution's
     intermediate values that it reaches; it is on by default for "guarded" only. `weights` replaces the
-    weight of any of the terms task, graph, format and length; the weight of length is negative.
+    weight of any of the terms task, graph, format and length; the weight of length is negative. With
+    `sentences`, the rule-based teacher labels nodes with the solution's own sentences, not with a few words.
     """
 
     instructions = "Think in a Mermaid graph inside <think></think>."
@@ -37,11 +38,14 @@ class GraphMethod:
         *,
         step_credit: bool | None = None,
         weights: Mapping[str, float] | None = None,
+        sentences: bool = False,
         verifier: Verifier | None = None,
     ) -> None:
+        if not isinstance(sentences, bool):
+            raise UserError(f"sentences is {sentences!r}. Use true or false.")
         if not isinstance(step_credit, bool | None):
             raise UserError(f"step_credit is {step_credit!r}. Use true or false.")
-        self._reward = reward
+        self._reward, self._sentences = reward, sentences
         self._step_credit = reward == "guarded" if step_credit is None else step_credit
         self._weights = choose_weights(_WEIGHTS, reward, weights)
         self._verifier = verifier
@@ -49,7 +53,10 @@ class GraphMethod:
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
         """The completion to train on, made from the problem's trace, or raise Rejected."""
         require_final_answer(problem)
-        graph = graph_of_trace(problem) if teacher is None else model_graph(teacher, problem, self._verifier)
+        if teacher is None:
+            graph = graph_of_trace(problem, self._sentences)
+        else:
+            graph = model_graph(teacher, problem, self._verifier)
         check_graph(graph, problem)
         return thinking.join(write_graph(graph), boxed_reply(problem.answer))
 

@@ -52,11 +52,12 @@ def annotate_stage(setup: Setup) -> Stage:
 
     name = recipe.method.name
     inputs: dict[str, Any] = setup.training_prompt.identity(problems) | {
-        # A built-in method's options set its reward, which the rows do not depend on.
+        # The rows do not depend on a built-in method's reward.
         "method": name if name in BUILT_IN else setup.method_inputs,
         "verifier": setup.verifier_inputs,
         "teacher": annotation.teacher.identity() if annotation.teacher else RULES,
     }
+    inputs |= {"sentences": True} if name == "graph" and recipe.method.options.get("sentences") else {}
     inputs |= {"traces": annotation.sampler.identity()} if annotation.sampler else {}
     return Stage(
         "annotate",

@@ -33,7 +33,7 @@ def evaluation_stages(setup: Setup, settings: Evaluate) -> dict[Row, Stage]:
     for benchmark, problems in setup.problems.benchmarks.items():
         for model in (BASE, *setup.trained):
             chosen = (for_all if model in settings.models else []) + (controls if model == BASE else [])
-            prompt = setup.prompt_of(model).under(settings)
+            prompt = setup.prompt_of(model).placed(settings.own_system_message)
             if chosen:
                 check_prompts_fit(setup.base, problems, prompt, settings.max_tokens, "`evaluate.max_tokens`")
             siblings: list[Stage] = []

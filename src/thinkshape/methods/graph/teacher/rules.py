@@ -10,11 +10,12 @@ from thinkshape.methods.graph.givens import read_givens
 from thinkshape.methods.graph.teacher.checks import parse_or_reject
 from thinkshape.methods.graph.teacher.closing import without_closing_check
 from thinkshape.methods.graph.teacher.nodes import read_nodes
+from thinkshape.methods.graph.teacher.sentences import sentence_labels
 from thinkshape.methods.graph.teacher.solution import read_solution
 from thinkshape.methods.graph.teacher.wiring import wire
 
 
-def graph_of_trace(problem: Problem) -> Graph:
+def graph_of_trace(problem: Problem, in_sentences: bool = False) -> Graph:
     if not problem.trace or not problem.trace.strip():
         raise Rejected("no trace", "the rule-based teacher needs a worked solution")
     parts = thinking.split(problem.trace)
@@ -31,5 +32,6 @@ def graph_of_trace(problem: Problem) -> Graph:
     if equations > len(IDS) or len(nodes := read_nodes(sentences, problem)) > len(IDS):
         raise Rejected("too many steps", f"the limit is {len(IDS)}")
     edges = wire(nodes, read_givens(problem.question))
-    labels = {name: node.step.label for name, node in zip(IDS, nodes, strict=False)}
+    texts = sentence_labels(nodes, sentences) if in_sentences else (node.step.label for node in nodes)
+    labels = dict(zip(IDS, texts, strict=False))
     return Graph(labels, [(IDS[source], IDS[target]) for source, target in edges])
