@@ -7,6 +7,7 @@ from word_model import QUESTION, SYSTEM, in_turn, parts_of
 
 import thinkshape as ts
 from thinkshape.decoding import vote
+from thinkshape.decoding.controls import DRAFT_THINKS, TerseDraft
 
 LONG = " ".join(f"w{n}" for n in range(200))
 
@@ -43,6 +44,21 @@ def test_a_terse_draft_can_have_the_thinking_off():
         model.decode("terse-draft", prefix="<think>\n", thinking=thinking)
     assert [(each.thinking, each.prefix) for each in model.requests] == [(True, "<think>\n"), (False, "")]
     assert model.requests[0].messages == model.requests[1].messages
+
+
+def test_only_a_draft_with_the_thinking_off_names_it_in_its_stage():
+    assert TerseDraft().inputs() == {"words": 5}
+    assert TerseDraft(thinking=False).inputs() == {"words": 5, "thinking": False}
+
+
+@pytest.mark.parametrize(
+    ("thinking", "kind", "lapses"),
+    [(False, "math", [DRAFT_THINKS]), (True, "math", []), (False, "ifeval", [])],
+)
+def test_a_draft_says_when_the_thinking_would_not_go_off(thinking, kind, lapses):
+    model, noted = in_turn("<think>Hm.</think> 1/2"), []
+    TerseDraft(thinking=thinking).decode(ts.Request([QUESTION], 100), model, model, kind, noted.append)
+    assert noted == lapses
 
 
 @pytest.mark.parametrize(

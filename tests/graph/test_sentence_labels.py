@@ -41,6 +41,42 @@ def test_labels_are_the_solutions_sentences(trace, labels):
     assert list(graph(trace, "27").nodes.values()) == labels
 
 
+@pytest.mark.parametrize(
+    ("written", "kept"),
+    [
+        (r"She has 1\frac{1}{2} spare boxes.", ""),
+        (r"She has 1 \frac{1}{2} spare boxes.", ""),
+        (r"The share is \frac{x + 1}{y - 2}.", ""),
+        (r"Boxes \rightarrow pens.", ""),
+        (r"One, two, \cdots of them.", ""),
+        (r"A box is \frac{1}{4} of them.", "A box is 1/4 of them. "),
+        (r"They cost $1{,}000 or $2,\!000.", "They cost $1,000 or $2,000. "),
+        (r"Call them $x$ and $y$.", "Call them x and y. "),
+        (r"Not x ** y, nor x**y.", "Not x ** y, nor x**y. "),
+    ],
+)
+def test_narration_keeps_its_meaning_or_is_left_out(written, kept):
+    label = graph(f"{written}\nThey hold 4 * 6 = 24.", "24").nodes["A"]
+    assert label == f"{kept}They hold 4 * 6 = 24."
+
+
+@pytest.mark.parametrize(
+    ("written", "label"),
+    [
+        ("It is $4*6=$<<4*6=24>>24.", "It is $4 * 6 = 24."),
+        ("It is $4 * 6 = 24$ in all.", "It is 4 * 6 = 24 in all."),
+    ],
+)
+def test_a_dollar_is_money_or_goes(written, label):
+    assert graph(written, "24").nodes["A"] == label
+
+
+def test_a_statement_gains_no_numbers():
+    trace = "There are 17 red ones, so the answer will be 21.\nIn all 17 + 4 = 21."
+    short, long = (read_steps(graph(trace, "21", sentences)).values() for sentences in (False, True))
+    assert [step.outputs for step in long] == [step.outputs for step in short]
+
+
 WORDS = ["Well.", "so", "**Pens**:", "\\[", "\\]", "\n", '"', "<b>", "\\text{all}", "Step 2:", "Hm. " * 90]
 PROSE = st.lists(st.sampled_from(WORDS), max_size=6).map(" ".join)
 

@@ -54,6 +54,14 @@ def test_a_run_maps_base_and_trained_on_the_same_problems(trained_run, tmp_path)
     assert (len(cells), cells[0], cells[1]) == (last["size"] ** 2, 255, 0)
 
 
+def test_a_map_has_the_prompt_that_the_model_saw(tiny_model, tmp_path):
+    recipe = tiny.recipe(tiny_model, sft=None, grpo=None, attention=True)
+    run = ts.run(recipe, tmp_path, overrides={"evaluate.own_system_message": True})
+    first = json.loads((tmp_path / run.stages[-1]["folder"] / "attention.json").read_text())["maps"][0]
+    records = map(json.loads, (tmp_path / run.results[0]["outputs"]).read_text().splitlines())
+    assert first["prompt_end"] == next(each["prompt_tokens"] for each in records if each["id"] == first["id"])
+
+
 def test_trackers_get_each_stage_apart(tiny_model, tmp_path, monkeypatch):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 

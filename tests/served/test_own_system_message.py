@@ -34,6 +34,16 @@ def test_the_format_follows_the_question(cli, server):
     assert json.loads(out)["thinking"] == "Hm."
 
 
+@pytest.mark.parametrize("decoding", ["tree-of-thoughts", "graph-of-thoughts"])
+def test_a_search_quotes_the_question_without_the_format(cli, server, decoding):
+    server.reply = lambda body: f"Draft {body.get('seed')}: \\boxed{{4}}"
+    cli("ask", server.url, "Two and two?", "--own-system-message", "--decoding", decoding)
+    asides = [
+        prompt_of(body) for body in server.answered if body["messages"][0]["content"].startswith("Task")
+    ]
+    assert asides and not any(FORMAT in prompt for prompt in asides)
+
+
 def test_a_methods_instructions_stay_in_the_system_message(cli, server):
     cli("ask", server.url, "Two and two?", "--own-system-message", "--method", "graph")
     assert server.answered[0]["messages"][0]["content"] == f"{ts.GraphMethod.instructions} {FORMAT}"

@@ -52,8 +52,23 @@ class Prompt:
         return [{"role": "system", "content": system}, question] if system else [question]
 
 
+@dataclass(frozen=True)
+class _JoinedRequest(Request):
+    """Its message holds more than the question."""
+
+    question: str = ""
+
+
+def question_of(request: Request) -> str:
+    return request.question if isinstance(request, _JoinedRequest) else request.messages[-1]["content"]
+
+
 class _AfterQuestion(Prompt):
     """A system message would replace the chat template's own, which may be what asks for thinking."""
+
+    def request(self, problem: Problem, max_tokens: int, temperature: float = 0.0, seed: int = 0) -> Request:
+        plain = super().request(problem, max_tokens, temperature, seed)
+        return _JoinedRequest(**vars(plain), question=problem.question)
 
     def messages(self, problem: Problem) -> list[Message]:
         parts = [message["content"] for message in reversed(super().messages(problem))]

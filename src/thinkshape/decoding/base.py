@@ -101,10 +101,6 @@ def only(completions: Sequence[Completion]) -> Completion:
     return completion
 
 
-def question_of(request: Request) -> str:
-    return request.messages[-1]["content"]
-
-
 def with_instructions(request: Request, instructions: str) -> Request:
     """They go before the answer format. The user's message stays as it is: some tasks refer to its words."""
     first, *rest = request.messages

@@ -17,6 +17,7 @@ STILL_THINKS = (
     "the model thought although no-thinking had switched that off. To close the thinking for it, use "
     "thinking-budget with tokens=1."
 )
+DRAFT_THINKS = "the model thought although terse-draft had switched that off."
 
 
 class NoThinking(Decoding):
@@ -27,9 +28,7 @@ class NoThinking(Decoding):
         # Switching the thinking off adds a few tokens to the prompt.
         request = _without_thinking(job.request)
         completion = job.calls.if_it_fits(request) or job.calls.one(request)
-        parts = thinking.split(completion.text, completion.thinking_open)
-        # An empty pair of tags is no thinking. Counted thinking with no tags is hidden by the server.
-        if parts.thinking or (completion.thinking_tokens and not parts.closed):
+        if _has_thought(completion):
             job.lapses.add(STILL_THINKS)
         return completion
 
@@ -44,7 +43,11 @@ class TerseDraft(Decoding):
     thinking: bool = True
 
     def write(self, job: Job) -> Completion:
-        return job.instructed(self._request(job.request, job.kind))
+        completion = job.instructed(self._request(job.request, job.kind))
+        # For free text, the jottings are asked for between the tags.
+        if not self.thinking and job.kind != FREE_TEXT and _has_thought(completion):
+            job.lapses.add(DRAFT_THINKS)
+        return completion
 
     def plan(self, request: Request, kind: str) -> list[PlannedCall]:
         return [PlannedCall(self._request(request, kind))]
@@ -56,6 +59,12 @@ class TerseDraft(Decoding):
     def _request(self, request: Request, kind: str) -> Request:
         instructions = TERSE.format(words=self.words) + (APART if kind == FREE_TEXT else "")
         return with_instructions(request if self.thinking else _without_thinking(request), instructions)
+
+
+def _has_thought(completion: Completion) -> bool:
+    parts = thinking.split(completion.text, completion.thinking_open)
+    # An empty pair of tags is no thinking. Counted thinking with no tags is hidden by the server.
+    return bool(parts.thinking or (completion.thinking_tokens and not parts.closed))
 
 
 def _without_thinking(request: Request) -> Request:

@@ -4,9 +4,10 @@ import re
 from typing import ClassVar, NamedTuple
 
 from thinkshape.core.grading import judge
+from thinkshape.core.prompts import question_of
 from thinkshape.core.settings import Count, Positive
 from thinkshape.core.types import Completion, Problem, Request
-from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall, question_of, siblings
+from thinkshape.decoding.base import FREE_TEXT, Decoding, Job, PlannedCall, siblings
 
 # The grader finds a reply's answer only when it has a reference, of which just the form matters here.
 _ANY_REFERENCES = {"math": ("", "yes"), "choice": ("A",)}

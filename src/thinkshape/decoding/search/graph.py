@@ -4,9 +4,10 @@ from typing import ClassVar, Self
 
 from pydantic import model_validator
 
+from thinkshape.core.prompts import question_of
 from thinkshape.core.settings import Count, Positive
 from thinkshape.core.types import Completion, Request
-from thinkshape.decoding.base import FREE_TEXT, Job, PlannedCall, question_of, siblings, with_instructions
+from thinkshape.decoding.base import FREE_TEXT, Job, PlannedCall, siblings, with_instructions
 from thinkshape.decoding.search import prompts
 from thinkshape.decoding.search.base import Search, after_working
 from thinkshape.decoding.search.reading import reply_of

@@ -3,9 +3,10 @@
 from dataclasses import replace
 from typing import ClassVar, NamedTuple
 
+from thinkshape.core.prompts import question_of
 from thinkshape.core.settings import Count, NonNegative
 from thinkshape.core.types import Completion, Request
-from thinkshape.decoding.base import Job, PlannedCall, question_of, with_instructions
+from thinkshape.decoding.base import Job, PlannedCall, with_instructions
 from thinkshape.decoding.search import prompts
 from thinkshape.decoding.search.base import NEUTRAL_SCORE, SIDE_CALL_CURE, Search, after_working
 from thinkshape.decoding.search.reading import distinct, ends_task, read_options

@@ -57,7 +57,8 @@ def annotate_stage(setup: Setup) -> Stage:
         "verifier": setup.verifier_inputs,
         "teacher": annotation.teacher.identity() if annotation.teacher else RULES,
     }
-    inputs |= {"sentences": True} if name == "graph" and recipe.method.options.get("sentences") else {}
+    if name == "graph" and recipe.method.options.get("sentences") and not annotation.teacher:
+        inputs["sentences"] = True
     inputs |= {"traces": annotation.sampler.identity()} if annotation.sampler else {}
     return Stage(
         "annotate",

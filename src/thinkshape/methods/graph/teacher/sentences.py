@@ -12,17 +12,22 @@ from thinkshape.methods.graph.teacher.wiring import Node
 _MARKUP = [
     (re.compile(pattern), plain)
     for pattern, plain in [
+        (r"\{,\}|,\\!", ","),
         (r"\\(?:text\w{0,2}|mathrm|boxed)\{([^{}]{0,80})\}", r"\1"),
-        (r"\\[dt]?frac\{([^{}]{1,80})\}\{([^{}]{1,80})\}", r"\1/\2"),
-        (r"\\(?:times|cdot)", "*"),
-        (r"\\div", "/"),
+        (r"(?<![\w)/^])(?<![\d/] )\\[dt]?frac\{([\w.]{1,80})\}\{([\w.]{1,80})\}(?![\w^])", r"\1/\2"),
+        (r"\\(?:times|cdot)(?![a-z])", "*"),
+        (r"\\div(?![a-z])", "/"),
+        (r"\$\$|(?<![\\\d])\$([^$]{1,80})\$(?! ?\.?\d)", r" \1 "),
         (r"\\([$%])", r"\1"),
-        (r"\*\*|\\[][(),;! ]|\\left|\\right|\\q?quad|\$\$|[{}\"]", " "),
+        (r"\$ (?=\.?\d)", "$"),
+        (r"(?<![\w)])\*\*(?=\S)|(?<=\S)\*\*(?![\w(])", " "),
+        (r"\\[][(),; ]|\\(?:left|right|q?quad)(?![a-z])|\"", " "),
         (r"^\s*(?:#{1,6} |[-*] )?\s*(?:Step \d{1,2}:|\d{1,2}\.(?!\d))?", ""),
         (r"\s+", " "),
         (r" (?=[.,:](?!\d))|^ ?[,;] ?", ""),
     ]
 ]
+_LATEX = re.compile(r"[\\{}]")
 
 
 def sentence_labels(nodes: Sequence[Node], sentences: Sequence[Sentence]) -> Iterator[str]:
@@ -40,10 +45,10 @@ def sentence_labels(nodes: Sequence[Node], sentences: Sequence[Sentence]) -> Ite
 
 
 def _narration(texts: Sequence[str]) -> str:
-    """The nearest sentences that fit."""
+    """The nearest sentences that fit, and are plain."""
     kept = ""
     for text in reversed(texts):
-        if len(kept) + len(text) > MAX_CONTEXT:
+        if len(kept) + len(text) > MAX_CONTEXT or _LATEX.search(_plain(text)):
             break
         kept = f"{_plain(text)} {kept}".strip()
     return kept
@@ -70,4 +75,4 @@ def _plain(text: str) -> str:
 def _reads_as(label: str, step: Step) -> bool:
     read = Step.read(label)
     same_work = [found.text for found in read.calculations] == [found.text for found in step.calculations]
-    return same_work and step.outputs <= read.outputs and not read.is_false
+    return same_work and step.outputs == read.outputs and not read.is_false and not _LATEX.search(label)
