@@ -17,13 +17,14 @@ sft:
 
 grpo:
   lora: {rank: 16, last_layers: 20}
-  steps: 30
+  steps: 60
   prompts_per_step: 2
   group_size: 8
   micro_batch_size: 8
   learning_rate: 5e-4
-  schedule: linear
+  schedule: constant
   beta: 0
+  temperature: 1.2 # at 1, the number of tags hardly varies within a group
   max_tokens: 256
 
 evaluate:
