@@ -17,7 +17,7 @@ sft:
 
 grpo:
   lora: {rank: 16, last_layers: 20}
-  steps: 60
+  steps: 30
   prompts_per_step: 2
   group_size: 8
   micro_batch_size: 8
