@@ -2,7 +2,7 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 method: {name: diversity, reward: paper}
 seed: 0
-precision: float32
+precision: native
 
 data:
   train: {source: generated, config: diverse, limit: 240}
