@@ -29,7 +29,10 @@ def test_accuracy_length_and_tags_under_each_diversity_reward(model):
     accuracy = f"{right / len(records):.0%} ({100 * low:.0f}\N{EN DASH}{high:.0%})"
     tokens = round(mean(record["tokens"] for record in records))
     overflows = sum(record["finish_reason"] == "length" for record in records)
-    tags = (mean(record["metrics"][name] for record in records) for name in ("transitions", "candidates", "unique"))
+    tags = (
+        mean(record["metrics"][name] for record in records)
+        for name in ("transitions", "candidates", "unique")
+    )
     assert table_row(model, accuracy, tokens, overflows, *(f"{count:.2f}" for count in tags)) in LINES
 
 

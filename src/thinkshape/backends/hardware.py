@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import os
 import platform
 from importlib.util import find_spec
 
@@ -82,3 +83,12 @@ def free_memory() -> None:
     torch.cuda.empty_cache()
     if platform.libc_ver()[0] == "glibc":  # It would keep the freed memory, in pieces too small to use.
         ctypes.CDLL(None).malloc_trim(0)
+
+
+def keep_few_kernels() -> None:
+    """A CPU compiles a bfloat16 kernel for each shape and keeps 1,024, but packed lengths rarely repeat.
+
+    Both caches read their size at the process's first such product.
+    """
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, "64")

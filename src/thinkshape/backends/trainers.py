@@ -1,9 +1,12 @@
 """TRL's trainers, with the packed path where it gives what theirs would. Their objectives are untouched."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 import trl
+from peft.helpers import disable_input_dtype_casting
 from trl.trainer.grpo_trainer import GRPOTrainer
 from trl.trainer.sft_trainer import SFTTrainer
 from trl.trainer.utils import split_tensor_dict
@@ -87,7 +90,7 @@ class GrpoTrainer(GRPOTrainer):
         ]
         model = self.accelerator.unwrap_model(self.model)
         was_training = model.training
-        with self.accelerator.autocast():
+        with _autocast(self):
             written = write(model.eval(), jobs, trainer.eos_token_ids, on_progress=lambda _: None)
         model.train(was_training)
         return written, None, None
@@ -108,7 +111,7 @@ class GrpoTrainer(GRPOTrainer):
                 model, input_ids, attention_mask, logits_to_keep, *rest, **named
             )
         with_entropy = bool(named.get("compute_entropy"))
-        with self.accelerator.autocast():
+        with _autocast(self):
             scored = [score_targets(model, *batch, self.temperature, with_entropy) for batch in batches]
         scores, entropies = zip(*scored, strict=True)
 
@@ -117,6 +120,16 @@ class GrpoTrainer(GRPOTrainer):
             return torch.zeros(places.shape).masked_scatter(places, torch.cat(parts))
 
         return padded(scores), padded(entropies) if with_entropy else None, None
+
+
+@contextmanager
+def _autocast(trainer: Any) -> Iterator[None]:
+    """PEFT would copy each adapter's input to float32, only for autocast to copy it back."""
+    with (
+        trainer.accelerator.autocast(),
+        disable_input_dtype_casting(trainer.model, active=torch.is_autocast_enabled("cpu")),
+    ):
+        yield
 
 
 def _can_score(trainer: Any, targets: int) -> bool:

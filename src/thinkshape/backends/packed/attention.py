@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface
 
-from thinkshape.backends.hardware import device
+from thinkshape.backends.hardware import device, keep_few_kernels
 
 NAME = "thinkshape_packed"
 # In these, tokens meet in attention and nowhere else. A test holds each to its plain path.
@@ -52,6 +52,7 @@ def enable_packing(model: Any) -> bool:
     )
     if is_supported and config._attn_implementation != NAME:
         model.set_attn_implementation(NAME)
+        keep_few_kernels()
     return bool(is_supported)
 
 
