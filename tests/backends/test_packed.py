@@ -1,5 +1,7 @@
 """The packed path against the plain one, in float32."""
 
+from contextlib import nullcontext
+
 import pytest
 import tiny
 import torch
@@ -177,13 +179,13 @@ def test_samples_follow_the_models_distribution():
     torch.testing.assert_close(shares, expected, rtol=0, atol=0.02)
 
 
-def small_grpo(run, folder, reward, **changes):
+def small_grpo(run, folder, reward, precision="float32", **changes):
     conversations = [
         [{"role": "user", "content": p.question}] for p in ts.load_problems("generated", limit=2)
     ]
     settings = {"steps": 3, "prompts_per_step": 2, "group_size": 3, "max_tokens": 30, "schedule": "constant"}
     return grpo_trainer(
-        Checkpoint(run.model, "float32"), conversations, reward, Grpo(**settings | changes), folder, seed=0
+        Checkpoint(run.model, precision), conversations, reward, Grpo(**settings | changes), folder, seed=0
     )
 
 
@@ -273,6 +275,25 @@ def test_lora_in_bfloat16_has_about_the_losses_of_float32(tiny_model, tmp_path):
     losses, weights = run("bfloat16")
     assert losses == pytest.approx(run("float32")[0], rel=0.01)
     assert all(weight.dtype == torch.bfloat16 and weight.isfinite().all() for weight in weights.values())
+
+
+@pytest.mark.parametrize("recomputes", [False, True])
+def test_bfloat16_grpo_ends_with_the_same_weights_without_pefts_casts(
+    trained_run, tmp_path, monkeypatch, recomputes
+):
+    def train():
+        def reward(completion_ids, **_):
+            return [float(sum(ids) % 97) for ids in completion_ids]
+
+        changes = {"lora": Lora(), "temperature": 1.3, "engine": {"activation_checkpointing": recomputes}}
+        trainer = small_grpo(trained_run, tmp_path, reward, "bfloat16", steps=2, **changes)
+        trainer.train()
+        return trainer.model.state_dict()
+
+    spared = train()
+    monkeypatch.setattr(trainers, "disable_input_dtype_casting", lambda *_, **__: nullcontext())
+    torch.testing.assert_close(spared, train(), rtol=0, atol=0)
+    assert any(weight.any() for name, weight in spared.items() if "lora_B" in name)
 
 
 def test_the_installed_trl_is_the_one_that_was_checked():
