@@ -5,8 +5,9 @@ from pathlib import Path
 from statistics import mean
 
 import pytest
-from scipy.stats import binomtest
 from support import read_jsonl
+
+from thinkshape.core.statistics import share_interval
 
 ROOT = Path(__file__).parents[1]
 LINES = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-").splitlines()
@@ -25,7 +26,7 @@ def table_row(*cells):
 def test_accuracy_length_and_tags_under_each_diversity_reward(model):
     records = read_jsonl(records_of(model))
     right = sum(record["correct"] for record in records)
-    low, high = binomtest(right, len(records)).proportion_ci(method="wilson")
+    low, high = share_interval(right, len(records))
     accuracy = f"{right / len(records):.0%} ({100 * low:.0f}\N{EN DASH}{high:.0%})"
     tokens = round(mean(record["tokens"] for record in records))
     overflows = sum(record["finish_reason"] == "length" for record in records)

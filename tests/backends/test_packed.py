@@ -179,6 +179,10 @@ def test_samples_follow_the_models_distribution():
     torch.testing.assert_close(shares, expected, rtol=0, atol=0.02)
 
 
+def arbitrary_reward(completion_ids, **_):
+    return [float(sum(ids) % 97) for ids in completion_ids]
+
+
 def small_grpo(run, folder, reward, precision="float32", **changes):
     conversations = [
         [{"role": "user", "content": p.question}] for p in ts.load_problems("generated", limit=2)
@@ -192,11 +196,8 @@ def small_grpo(run, folder, reward, precision="float32", **changes):
 @pytest.mark.parametrize("lora", [None, Lora(last_layers=1)])
 def test_grpo_has_the_steps_and_logs_of_trls_own_scoring(trained_run, tmp_path, monkeypatch, lora):
     def train():
-        def reward(completion_ids, **_):
-            return [float(sum(ids) % 97) for ids in completion_ids]
-
         changes = {"lora": lora, "temperature": 1.3, "learning_rate": 0.05, "engine": {"optim": "sgd"}}
-        trainer = small_grpo(trained_run, tmp_path, reward, **changes)
+        trainer = small_grpo(trained_run, tmp_path, arbitrary_reward, **changes)
         trainer.train()
         logs = [
             [step[key] for key in ("loss", "kl", "entropy", "grad_norm")]
@@ -215,11 +216,8 @@ def test_grpo_has_the_steps_and_logs_of_trls_own_scoring(trained_run, tmp_path, 
 
 def test_groups_that_stay_together_give_the_gradient_of_trls_shuffle(trained_run, tmp_path, monkeypatch):
     def train():
-        def reward(completion_ids, **_):
-            return [float(sum(ids) % 97) for ids in completion_ids]
-
         changes = {"steps": 1, "micro_batch_size": 3, "learning_rate": 0.05, "engine": {"optim": "sgd"}}
-        trainer = small_grpo(trained_run, tmp_path, reward, **changes)
+        trainer = small_grpo(trained_run, tmp_path, arbitrary_reward, **changes)
         trainer.train()
         return trainer.state.log_history[0]["grad_norm"], trainer.model.state_dict()
 
@@ -282,11 +280,8 @@ def test_bfloat16_grpo_ends_with_the_same_weights_without_pefts_casts(
     trained_run, tmp_path, monkeypatch, recomputes
 ):
     def train():
-        def reward(completion_ids, **_):
-            return [float(sum(ids) % 97) for ids in completion_ids]
-
         changes = {"lora": Lora(), "temperature": 1.3, "engine": {"activation_checkpointing": recomputes}}
-        trainer = small_grpo(trained_run, tmp_path, reward, "bfloat16", steps=2, **changes)
+        trainer = small_grpo(trained_run, tmp_path, arbitrary_reward, "bfloat16", steps=2, **changes)
         trainer.train()
         return trainer.model.state_dict()
 
