@@ -7,7 +7,10 @@ import pytest
 import tiny
 
 import thinkshape as ts
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.grpo import grpo_trainer
 from thinkshape.core.keys import HIDDEN, without_keys
+from thinkshape.core.settings import Grpo
 from thinkshape.runs.yaml_text import dump_yaml
 
 METHOD = """
@@ -87,3 +90,14 @@ def test_a_models_own_code_runs_only_on_request(cli, tiny_model, tmp_path, monke
         ts.run(tiny.recipe(model), tmp_path / "run")
     assert not ran.exists()
     assert cli("ask", model, "2 + 2?", "--max-tokens", 2, "--trust-remote-code")[0] == 0 and ran.exists()
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_kernels_come_from_the_hub_only_if_asked_for(tiny_model, tmp_path, monkeypatch, asked):
+    monkeypatch.setenv("USE_HUB_KERNELS", "YES")
+    if not asked:
+        monkeypatch.delenv("USE_HUB_KERNELS")
+    monkeypatch.setattr("transformers.integrations.hub_kernels._kernels_kernelize", lambda *_, **__: None)
+    conversations = [[{"role": "user", "content": "2 + 2?"}]]
+    trainer = grpo_trainer(Checkpoint(tiny_model), conversations, lambda **_: [], Grpo(), tmp_path, seed=0)
+    assert [model.use_kernels for model in (trainer.model, trainer.ref_model)] == [asked, asked]

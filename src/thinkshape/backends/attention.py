@@ -27,7 +27,7 @@ def pooled_attention(model: Any, ids: Sequence[int], tokens_per_cell: int) -> li
 
     None for a model that gives no attention weights.
     """
-    tokens = torch.tensor([ids], device=device())
+    tokens = torch.tensor([ids], device=model.device)
     cell_of = torch.arange(len(ids)) // tokens_per_cell
     size = math.ceil(len(ids) / tokens_per_cell)
     sums, cache = torch.zeros(size, size), None

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +38,8 @@ class Checkpoint:
         self.precision = resolve_precision(precision)
         self.trust_remote_code = trust_remote_code
         transformers.logging.set_tqdm_hook(_only_if_slow)
+        # Or on a GPU, any model that is loaded, TRL's reference too, fetches code from the hub and runs it.
+        os.environ.setdefault("USE_HUB_KERNELS", "NO")
         try:
             self._config = AutoConfig.from_pretrained(self.name, trust_remote_code=trust_remote_code)
             tokenizer = AutoTokenizer.from_pretrained(self.name, trust_remote_code=trust_remote_code)
