@@ -153,7 +153,7 @@ def test_each_layout_gives_the_same_logits_and_gradients(monkeypatch, rows, widt
 
 
 @pytest.mark.parametrize("kind", MODEL_TYPES)
-def test_blocks_give_the_same_logits_and_are_used_only_where_bfloat16_is_native(kind):
+def test_bfloat16_is_in_blocks_only_where_it_is_native_and_gives_the_same_logits(kind):
     plain, blocked = (random_model(kind).requires_grad_(False).bfloat16() for _ in range(2))
     for model in (plain, blocked):
         if (bias := model.model.layers[0].self_attn.v_proj.bias) is not None:
@@ -162,6 +162,19 @@ def test_blocks_give_the_same_logits_and_are_used_only_where_bfloat16_is_native(
     assert isinstance(blocked.lm_head, torch.nn.Linear) != (has_native_bfloat16() and device() == "cpu")
     tokens = torch.tensor([SEQUENCES[0]])
     torch.testing.assert_close(plain(tokens).logits, blocked(tokens).logits, rtol=0.05, atol=0.05)
+
+
+@pytest.mark.parametrize(("width", "is_amd"), [(32, True), (33, True), (32, False)])
+def test_float32_is_in_blocks_for_a_wide_model_on_an_amd_cpu(monkeypatch, width, is_amd):
+    monkeypatch.setattr("thinkshape.backends.packed.blocks.WIDE", width)
+    monkeypatch.setattr("thinkshape.backends.packed.blocks.is_amd_cpu", lambda: is_amd)
+    plain, blocked = (random_model("qwen2").requires_grad_(False) for _ in range(2))
+    for model in (plain, blocked):
+        model.model.layers[0].self_attn.q_proj.bias.fill_(0.5)
+    store_by_columns(store_in_blocks(blocked))
+    assert isinstance(blocked.lm_head, torch.nn.Linear) != (width == 32 and is_amd and device() == "cpu")
+    tokens = torch.tensor([SEQUENCES[0]])
+    torch.testing.assert_close(plain(tokens).logits, blocked(tokens).logits, rtol=1e-3, atol=1e-3)
 
 
 def test_a_long_sequence_holds_up_no_others():

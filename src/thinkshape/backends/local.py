@@ -64,7 +64,7 @@ class LocalModel:
         if self._weights is not None:
             return self._weights
         frozen = self.checkpoint.load().requires_grad_(False)
-        return store_in_blocks(store_by_columns(frozen)).to(device()).eval()
+        return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
 
     def _prompt_ids(self, request: Request) -> list[int]:
         return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)
