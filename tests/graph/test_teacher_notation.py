@@ -94,3 +94,27 @@ def test_equations_may_be_separated_by_spaces_alone():
 
 def test_an_at_sign_gives_a_price():
     assert labels("12 pens @ $3 = $36", "36")[0].endswith(": 12 * 3 = 36")
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        "change = 100 - 76\nchange = 24",
+        "change = 100 - total\nchange = 100 - 76\nchange = 24",
+        "  - change = $100 - $76\r\n  - change = $24",
+        "\\[ \\text{change} = 100 - 76 \\]\n\\[ \\text{change} = 24 \\]",
+        "$$ change = 100 - 76 $$\n$$ change = 24 $$",
+    ],
+)
+def test_one_name_worked_out_down_several_lines_is_one_step(trace):
+    assert labels(trace) == ["change: 100 - 76 = 24"]
+
+
+def test_a_name_that_has_its_value_may_take_another():
+    running = "left = 100 - 36\nleft = 64\nleft = 64 - 40\nleft = 24"
+    assert labels(running) == ["left: 100 - 36 = 64", "left: 64 - 40 = 24"]
+
+
+def test_a_slip_between_lines_is_false_arithmetic():
+    with pytest.raises(Rejected, match="false arithmetic"):
+        labels("change = 100 - 77\nchange = 24")

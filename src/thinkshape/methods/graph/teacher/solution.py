@@ -10,6 +10,7 @@ _NOTE = re.compile(r"<<([^<>\n]*)>>")
 _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Ms\.)(?<!Dr\.)(?<!Mrs\.) +(?=[A-Z])")
 _DISPLAY_BREAK = re.compile(r"(?<=\\\[)\s+|\n(?=\\\])|\n(?=[ \t]{0,8}(?:\\\[|\$\$|=))")
 _FORMULA = re.compile(r"(?:[^=,;:.]|[.,]\d){1,120}=[ $]*")
+_OPERATION = re.compile(r"\S [-+*/×÷−x] \S|\\(?:times|div|cdot|[dt]?frac)")
 _FINAL_LINE = re.compile(r"^#### .*\s*\Z", re.MULTILINE)
 
 
@@ -31,8 +32,24 @@ def read_solution(trace: str) -> list[Sentence]:
 
 
 def _read_sentences(text: str) -> list[Sentence]:
-    pieces = _SENTENCE_END.split(_DISPLAY_BREAK.sub(" ", text))
+    pieces = _SENTENCE_END.split(_DISPLAY_BREAK.sub(" ", _chained(text)))
     return [_read_sentence(piece.strip()) for piece in pieces if piece.strip()]
+
+
+def _chained(text: str) -> str:
+    """The lines "cost = 3 * 250" and "cost = 750" become one. A name that has its value starts anew."""
+    lines: list[list[str]] = []
+    unfinished = None
+    for line in text.split("\n"):
+        name, equals, rest = line.partition("=")
+        if equals and name.strip() == unfinished:
+            lines[-1][-1] = lines[-1][-1].rstrip().removesuffix("\\]").removesuffix("$$")
+            lines[-1].append(rest)
+        else:
+            lines.append([line])
+        is_open = _OPERATION.search(rest.rpartition("=")[2]) and not name.endswith(("<", ">", "!"))
+        unfinished = name.strip() if is_open else None
+    return "\n".join(" =".join(parts) for parts in lines)
 
 
 def _read_sentence(written: str) -> Sentence:
