@@ -52,6 +52,11 @@ def test_lora_is_merged_and_plain_transformers_writes_the_same(trained_run):
         assert plain_greedy(trained_run.model, output["question"], 100) == output["completion"]
 
 
+def test_whoever_can_read_the_run_can_read_its_weights(trained_run):
+    modes = {file.stat().st_mode for file in trained_run.model.iterdir()}
+    assert modes == {(trained_run.folder / "recipe.yaml").stat().st_mode}
+
+
 def test_a_second_run_repeats_nothing_even_when_moved(trained_run, tmp_path, monkeypatch):
     moved = shutil.copytree(trained_run.folder, tmp_path / "moved")
     written = {path: path.stat().st_mtime_ns for path in (moved / "stages").rglob("*")}

@@ -67,6 +67,9 @@ def finish_model(start: Checkpoint, weights: Path, folder: Path) -> None:
     model.config.use_cache = True
     model.to(getattr(torch, start.precision)).save_pretrained(folder / "model")
     start.chat.tokenizer.save_pretrained(folder / "model")
+    # safetensors lets only the owner read its files, and a server often runs as another user.
+    for shard in (folder / "model").glob("*.safetensors"):
+        shutil.copymode(folder / "model" / "config.json", shard)
 
 
 def _step_of(checkpoint: Path) -> int:
