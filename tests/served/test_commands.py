@@ -290,6 +290,13 @@ def test_a_finished_run_needs_its_server_no_more(server, tmp_path):
     assert ts.run(recipe, tmp_path / "run").results == first.results
 
 
+def test_traces_that_are_replaced_are_not_called_missing(server, tiny_model, tmp_path, capsys):
+    recipe = {"model": str(tiny_model), "method": "plain", "data": {"train": str(tmp_path / "bare.jsonl")}}
+    recipe |= {"traces": {"model": server.url, "replace": True}, "sft": {}}
+    ts.run(recipe, tmp_path / "run", until="annotate")
+    assert len(server.requests) == 12 and "no trace" not in capsys.readouterr().err
+
+
 def test_a_stop_while_sampling_keeps_the_rows_that_are_done(cli, server, tmp_path):
     arguments = [
         "annotate",

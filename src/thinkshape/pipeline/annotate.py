@@ -106,10 +106,11 @@ class Annotation:
     def _sample(self, problems: Sequence[Problem]) -> Iterator[tuple[int, Problem | Rejected]]:
         bare = [index for index, problem in enumerate(problems) if self._needs_trace(problem)]
         if self.sampler and bare:
-            note(
-                f"{len(bare):,} of {len(problems):,} problems have no trace, so one is sampled. If the data "
-                "has traces, name their column: --column trace=NAME, or `columns` in a recipe."
-            )
+            if not self.sampler.settings.replace:
+                note(
+                    f"{len(bare):,} of {len(problems):,} problems have no trace, so one is sampled. If the "
+                    "data has traces, name their column: --column trace=NAME, or `columns` in a recipe."
+                )
             wanted = [problems[index] for index in bare]
             for place, result in self.sampler.caller.each(self.sampler.with_trace, wanted, "sample traces"):
                 yield bare[place], result
