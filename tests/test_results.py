@@ -19,6 +19,11 @@ THINKING = {
     "Terse draft, thinking off": "base_validation_terse-draft",
     "Graphs": "sft_validation_standard",
 }
+SETTINGS_TRIED = {
+    "The model's own answers, in 88 steps of one": "default",
+    "The same, in 30 steps of three": "batches-of-3",
+    "The data set's solutions, in 37 steps of three": "reference-solutions",
+}
 
 
 def records_of(model):
@@ -44,6 +49,15 @@ def accuracy_tokens_and_overflows(records):
 @pytest.mark.parametrize("model", THINKING)
 def test_accuracy_and_length_of_the_reasoning_model(model):
     assert table_row(model, *accuracy_tokens_and_overflows(read_jsonl(records_of(model)))) in LINES
+
+
+@pytest.mark.parametrize(("setting", "name"), SETTINGS_TRIED.items())
+def test_the_settings_that_the_recipe_was_chosen_from(setting, name):
+    records = read_jsonl(ROOT / "results" / "gsm8k-3b" / f"{name}_sft_validation_standard.jsonl")
+    right = sum(record["correct"] for record in records)
+    valid = round(sum(record["metrics"]["valid_graph"] for record in records))
+    start = table_row(setting, right, round(mean(record["tokens"] for record in records)), valid)
+    assert any(line.startswith(start) for line in LINES)
 
 
 @pytest.mark.parametrize("model", GAMING)
