@@ -8,6 +8,7 @@ import tiny
 import torch
 
 import thinkshape as ts
+from thinkshape.backends.hardware import has_int8, has_native_bfloat16
 
 
 @pytest.fixture
@@ -43,6 +44,8 @@ def test_memory_follows_the_weights_the_optimiser_and_the_sharding(large_model, 
     )
     lora = {"sft.lora": True, "grpo.lora": True, "precision": "bfloat16"}
     assert bytes_a_parameter(**lora) == pytest.approx([2, 2, 2], abs=0.5)
+    evaluated = 1 if has_int8() else 2 if has_native_bfloat16() and torch.cuda.is_available() else 4
+    assert bytes_a_parameter(**{"evaluate.precision": "int8"}) == pytest.approx([16, 20, evaluated], abs=0.5)
 
 
 def test_trained_tokens_are_near_those_of_the_real_stage(tiny_model, tmp_path):

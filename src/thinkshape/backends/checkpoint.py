@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from datetime import date
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, Genera
 from transformers.utils.hub import cached_file
 
 from thinkshape.backends.chat import Chat
-from thinkshape.backends.hardware import resolve_precision
+from thinkshape.backends.hardware import has_int8, resolve_precision
 from thinkshape.core.errors import TooLong, Unavailable, UserError
+from thinkshape.progress import note
 
 MODEL_FILE_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".py")
+_note_once = cache(note)
 
 
 def _only_if_slow(make_bar: Any, arguments: Any, options: dict[str, Any]) -> Any:
@@ -36,6 +38,9 @@ class Checkpoint:
     ) -> None:
         self.name = str(name)
         self.precision = resolve_precision(precision)
+        self.generates_in_int8 = precision == "int8" and has_int8()
+        if precision == "int8" and not self.generates_in_int8:
+            _note_once(f"int8 needs an x86 CPU and no GPU, so {self.precision} takes its place.")
         self.trust_remote_code = trust_remote_code
         transformers.logging.set_tqdm_hook(_only_if_slow)
         # Or on a GPU, any model that is loaded, TRL's reference too, fetches code from the hub and runs it.
@@ -60,6 +65,10 @@ class Checkpoint:
                 with file.open("rb") as contents:
                     digest.update(hashlib.file_digest(contents, "sha256").digest())
         return digest.hexdigest()
+
+    @property
+    def generation_precision(self) -> str:
+        return "int8" if self.generates_in_int8 else self.precision
 
     @property
     def text_config(self) -> Any:

@@ -16,7 +16,10 @@ ADAM = 3 * FLOAT32  # A gradient and two moments.
 
 
 def generation_bytes(model: Checkpoint, sequences: int, length: int) -> int:
-    weights = _parameters(model.outline()) * _number_size(model)
+    outline = model.outline()
+    weights = _parameters(outline) * _number_size(model)
+    if model.generates_in_int8:
+        weights = _parameters(outline) + _parameters(outline.get_input_embeddings()) * FLOAT32
     return LIBRARIES + weights + _cache(model, sequences * length)
 
 

@@ -18,7 +18,8 @@ def device() -> str:
 
 
 def resolve_precision(precision: str) -> str:
-    if precision not in ("auto", "native"):
+    """The format of floating-point numbers. Beside `int8` weights, it is that of `auto`."""
+    if precision not in ("auto", "native", "int8"):
         return precision
     is_wanted = precision == "native" or device() == "cuda"
     return "bfloat16" if is_wanted and has_native_bfloat16() else "float32"
@@ -29,6 +30,11 @@ def has_native_bfloat16() -> bool:
     if device() == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return _cpu_has("avx512_bf16") or _cpu_has("amx_bf16")
+
+
+def has_int8() -> bool:
+    has_operators = hasattr(torch, "quantize_per_channel")
+    return device() == "cpu" and has_operators and "fbgemm" in torch.backends.quantized.supported_engines
 
 
 def is_amd_cpu() -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import device
+from thinkshape.backends.int8 import store_in_int8
 from thinkshape.backends.packed import store_by_columns, store_in_blocks
 from thinkshape.backends.writing import Job, can_refill, write
 from thinkshape.core.thinking import thinking_end
@@ -27,7 +28,7 @@ class LocalModel:
 
     @property
     def fingerprint(self) -> str:
-        return f"{self.checkpoint.fingerprint} {self.checkpoint.precision}"
+        return f"{self.checkpoint.fingerprint} {self.checkpoint.generation_precision}"
 
     @property
     def refills(self) -> bool:
@@ -63,6 +64,8 @@ class LocalModel:
     def _model(self) -> Any:
         if self._weights is not None:
             return self._weights
+        if self.checkpoint.generates_in_int8:  # From the saved format, so that no float32 copy is made.
+            return store_in_int8(self.checkpoint.load("auto").requires_grad_(False)).eval()
         frozen = self.checkpoint.load().requires_grad_(False)
         return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
 

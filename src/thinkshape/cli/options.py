@@ -39,8 +39,8 @@ MaxTokens = Annotated[int, Option(min=1, help="The cap on each completion.")]
 Temperature = Annotated[float, Option(min=0, max=100, help="0 is greedy.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed for sampling.")]
 Precision = Annotated[
-    Literal["auto", "native", "float32", "bfloat16"],
-    Option(help="auto is bfloat16 on CUDA alone; native, also on a CPU that has it."),
+    Literal["auto", "native", "float32", "bfloat16", "int8"],
+    Option(help="auto is bfloat16 on CUDA alone; native, also on a CPU that has it. int8 is for x86 CPUs."),
 ]
 TrustRemoteCode = Annotated[bool, Option("--trust-remote-code", help="Let the model run code of its own.")]
 BatchSize = Annotated[int, Option(min=1, help="Requests that a local model answers at once.")]

@@ -77,7 +77,7 @@ def evaluate_model(
         return result | {"n": len(problems)} | asdict(evaluation.estimate(caller))
     if isinstance(engine, LocalEngine):
         name = Path(choice.name).resolve().name
-        identity = [engine.model.checkpoint.fingerprint, engine.model.checkpoint.precision]
+        identity = [engine.model.checkpoint.fingerprint, engine.model.checkpoint.generation_precision]
     else:
         name, identity = engine.model.name, [engine.model.fingerprint]
     key = fingerprint([*identity, evaluation.generation_inputs()])[:10]

@@ -127,6 +127,7 @@ class Evaluate(Generation):
     models: list[Literal["base", "sft", "grpo"]] = Field(default=["base", "sft", "grpo"], min_length=1)
     decodings: list[Component] = Field(default=[Component(name="standard")], min_length=1)
     controls: list[Component] = Field(default=[])
+    precision: Literal["auto", "native", "float32", "bfloat16", "int8"] | None = None
     margin: Annotated[float, Field(ge=0, lt=100)] = DEFAULT_MARGIN_POINTS
 
 

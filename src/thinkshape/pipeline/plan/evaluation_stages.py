@@ -1,6 +1,7 @@
 """One stage for each benchmark, model and decoding."""
 
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -48,7 +49,8 @@ def evaluation_stages(setup: Setup, settings: Evaluate) -> dict[Row, Stage]:
                     setup.verifier,
                 )
                 row = Row(model, benchmark, label)
-                stages[row] = _stage(setup, row, evaluation, siblings if decoding.starts_as_standard else [])
+                earlier = siblings if decoding.starts_as_standard else []
+                stages[row] = _stage(setup, row, evaluation, settings.precision, earlier)
                 if decoding.starts_as_standard:
                     siblings = [*siblings, stages[row]]
     return stages
@@ -69,30 +71,31 @@ def labelled_decodings(settings: Evaluate) -> list[tuple[str, Decoding]]:
     return list(zip(labels, decodings, strict=True))
 
 
-def _stage(setup: Setup, row: Row, evaluation: Evaluation, siblings: list[Stage]) -> Stage:
+def _stage(
+    setup: Setup, row: Row, evaluation: Evaluation, precision: str | None, siblings: list[Stage]
+) -> Stage:
     """`siblings` are the earlier decodings, which make the first generations for this one too."""
     label = f"evaluate {row.model} on {row.benchmark}"
     label += "" if row.decoding == Decoding.name else f" with {row.decoding}"
     batch_size = evaluation.settings.batch_size
+    open_caller = partial(setup.caller, row.model, "evaluate", batch_size, precision)
 
     def work(folder: Path) -> Summary:
-        caller = setup.caller(row.model, "evaluate", batch_size)
+        caller = open_caller()
         adopt_journal(folder / "unfinished.jsonl", evaluation, caller)
         return evaluation.run(caller, label, folder / OUTPUTS)
 
     def estimate() -> Estimate:
-        cost = evaluation.estimate(
-            setup.caller(row.model, "evaluate", batch_size) if setup.exists(row.model) else None
-        )
+        cost = evaluation.estimate(open_caller() if setup.exists(row.model) else None)
         are_to_come = siblings and all(setup.store.summary(stage) is None for stage in siblings)
         return cost.without_first_calls() if are_to_come else cost
 
     def needs() -> Needs:
         problems, settings = evaluation.problems, evaluation.settings
         sequences = min(batch_size, len(problems) * settings.samples)
-        return generation_needs(setup, problems, evaluation.prompt, settings.max_tokens, sequences)
+        return generation_needs(setup, problems, evaluation.prompt, settings.max_tokens, sequences, precision)
 
-    inputs = evaluation.generation_inputs() | setup.model_inputs(row.model)
+    inputs = evaluation.generation_inputs() | setup.model_inputs(row.model, precision)
     inputs |= {"verifier": setup.verifier_inputs}
     method = setup.method_inputs if evaluation.method else None
     stage = Stage("evaluate", label, inputs | {"method": method}, work, estimate, needs, setup.check_machine)

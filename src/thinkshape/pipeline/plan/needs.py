@@ -29,14 +29,19 @@ def grpo_needs(setup: Setup, settings: Grpo) -> Needs:
 
 
 def generation_needs(
-    setup: Setup, problems: Sequence[Problem], prompt: Prompt, max_tokens: int, sequences: int
+    setup: Setup,
+    problems: Sequence[Problem],
+    prompt: Prompt,
+    max_tokens: int,
+    sequences: int,
+    precision: str | None = None,
 ) -> Needs:
     if not isinstance(setup.base, LocalEngine):
         return {}
     from thinkshape.backends.footprint import generation_bytes
     from thinkshape.backends.hardware import memory_of_each, process_count, uses_vllm
 
-    model, length = setup.checkpoint(BASE), max(_lengths(setup, problems, prompt, max_tokens))
+    model, length = setup.checkpoint(BASE, precision), max(_lengths(setup, problems, prompt, max_tokens))
     if uses_vllm(setup.hardware):  # It spreads the model over the GPUs, and runs as many sequences as fit.
         needed = generation_bytes(model, 1, length) // process_count(setup.hardware)
     else:

@@ -1,5 +1,6 @@
 """What all stages of a variant share: the method, the problems and the models, each checked once."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -81,27 +82,30 @@ class Setup:
             return self.evaluation_prompt
         return trained_prompt(read_card(self.base)) or prompt_for(None, self.verifier)
 
-    def model_inputs(self, model: str) -> dict[str, str]:
+    def model_inputs(self, model: str, precision: str | None = None) -> dict[str, str]:
         if model != "base":
             identity = self.trained[model].name
         else:
             is_local = isinstance(self.base, LocalEngine)
             identity = (self.checkpoint(model) if is_local else self.base.model).fingerprint
-        return {"model": identity, "precision": self.recipe.precision}
+        return {"model": identity, "precision": precision or self.recipe.precision}
 
-    def checkpoint(self, model: str) -> "Checkpoint":
+    def checkpoint(self, model: str, precision: str | None = None) -> "Checkpoint":
+        """`precision` stands in for the recipe's."""
+        engines = replace(self.engines, precision=precision or self.recipe.precision)
         if model != "base":
-            return self.engines.checkpoint(self.store.folder(self.trained[model]) / "model")
+            return engines.checkpoint(self.store.folder(self.trained[model]) / "model")
         assert isinstance(self.base, LocalEngine)
-        return self.base.model.checkpoint
+        opened = self.base.model.checkpoint
+        return opened if engines == self.engines else engines.checkpoint(opened.name)
 
     def exists(self, model: str) -> bool:
         return model == "base" or self.store.summary(self.trained[model]) is not None
 
-    def caller(self, model: str, kind: str, batch_size: int) -> Caller:
+    def caller(self, model: str, kind: str, batch_size: int, precision: str | None = None) -> Caller:
         engine: Engine = self.base
         if isinstance(engine, LocalEngine):
-            engine = local_engine(self.checkpoint(model), batch_size, self.hardware)
+            engine = local_engine(self.checkpoint(model, precision), batch_size, self.hardware)
         return Caller(engine, SavedCalls(self.store.calls(kind)), self.budget)
 
     def check_machine(self, trains: bool = False) -> None:

@@ -1,0 +1,44 @@
+"""How near a model in int8 is to itself in float32, and how much faster it writes.
+
+PROBLEMS is a file with worked solutions. Usage: python benchmarks/int8_agreement.py MODEL PROBLEMS
+"""
+
+import sys
+import time
+
+import torch
+
+import thinkshape as ts
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.int8 import store_in_int8
+from thinkshape.backends.packed import store_by_columns, store_in_blocks
+from thinkshape.backends.writing import Job, write
+
+TEXTS, ROWS, STEPS = 8, (1, 24), 10
+
+name, file = sys.argv[1:]
+checkpoint = Checkpoint(name, "float32")
+problems = ts.load_problems(file, limit=TEXTS)
+texts = [torch.tensor([checkpoint.chat.encode(f"{each.question}\n{each.trace}")]) for each in problems]
+models = {
+    "float32": store_by_columns(store_in_blocks(checkpoint.load().requires_grad_(False))),
+    "int8": store_in_int8(checkpoint.load("auto").requires_grad_(False)),
+}
+
+with torch.inference_mode():
+    exact, rounded = (
+        torch.cat([model(text).logits[0].log_softmax(-1) for text in texts]) for model in models.values()
+    )
+divergence = (exact.exp() * (exact - rounded)).sum(-1).mean()
+agreement = (exact.argmax(-1) == rounded.argmax(-1)).float().mean()
+print(f"{len(exact):,} tokens: the same likeliest token at {agreement:.1%}, KL divergence {divergence:.4f}")
+
+for rows in ROWS:
+    jobs, speeds = [Job([100 + row], STEPS, 0, 0) for row in range(rows)], []
+    for model in models.values():
+        start = time.perf_counter()
+        written = sum(map(len, write(model, jobs, (), lambda _: None)))
+        speeds.append(written / (time.perf_counter() - start))
+    print(
+        f"{rows} at a time: {speeds[0]:.1f} and {speeds[1]:.1f} tokens a second, {speeds[1] / speeds[0]:.1f}x"
+    )

@@ -1,0 +1,103 @@
+"""Generation in 8-bit integers, against float32."""
+
+import json
+from copy import deepcopy
+
+import pytest
+import tiny
+import torch
+from support import read_jsonl
+
+import thinkshape as ts
+from thinkshape.backends import checkpoint, local
+from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import has_int8
+from thinkshape.backends.int8 import store_in_int8
+from thinkshape.backends.local import LocalModel
+from thinkshape.core.types import Request
+
+needs_int8 = pytest.mark.skipif(not has_int8(), reason="int8 is for x86 CPUs")
+
+
+def worst_error(rows, width, bias=False, fill=None):
+    """The largest relative error in any row's product."""
+    exact = torch.nn.Sequential(torch.nn.Linear(width, 50, bias=bias)).requires_grad_(False)
+    if fill is not None:
+        exact[0].weight.copy_(fill)
+    error = store_in_int8(deepcopy(exact))(rows) - exact(rows)
+    return float((error.norm(dim=-1) / exact(rows).norm(dim=-1)).max())
+
+
+@needs_int8
+@pytest.mark.parametrize("width", [256, 96, 35])
+@pytest.mark.parametrize("bias", [False, True])
+def test_rows_of_any_size_keep_their_products(width, bias):
+    torch.manual_seed(0)
+    rows = torch.randn(2, 4, width) * torch.tensor([1e-4, 1, 10, 1e4])[:, None]
+    untouched = rows.clone()
+    assert 0 < worst_error(rows, width, bias) < 0.03
+    assert torch.equal(rows, untouched)
+
+
+@needs_int8
+def test_a_huge_input_does_not_round_the_others_away():
+    torch.manual_seed(0)
+    rows, weights = torch.randn(8, 256), torch.randn(50, 256)
+    rows[:, 7], weights[:, 7] = 120, 0
+    assert worst_error(rows, 256, fill=weights) < 0.2  # With no rotation, it is about 0.3.
+
+
+@needs_int8
+def test_the_largest_integers_do_not_overflow():
+    rows = torch.zeros(3, 256)
+    rows[:, ::64] = 1  # Rotated, all its numbers are alike.
+    assert worst_error(rows, 256, fill=rows[0]) < 1e-4
+
+
+@needs_int8
+def test_zeros_stay_zeros():
+    layer = store_in_int8(torch.nn.Sequential(torch.nn.Linear(64, 3, bias=False)))
+    assert torch.equal(layer(torch.zeros(2, 64)), torch.zeros(2, 3))
+
+
+@needs_int8
+def test_a_real_model_predicts_nearly_the_same_tokens(trained_run):
+    start = Checkpoint(trained_run.model, "float32")
+    outputs = read_jsonl(trained_run.folder / trained_run.results[-1]["outputs"])
+    tokens = torch.tensor([start.chat.encode(outputs[0]["question"] + outputs[0]["completion"])])
+    with torch.inference_mode():
+        exact = start.load()(tokens).logits.log_softmax(-1)
+        rounded = store_in_int8(start.load())(tokens).logits.log_softmax(-1)
+    assert 0 < (exact.exp() * (exact - rounded)).sum(-1).mean() < 0.02
+
+
+@needs_int8
+def test_eval_rounds_the_model_and_keeps_its_outputs_apart(cli, trained_run, monkeypatch):
+    rounded = []
+    monkeypatch.setattr(local, "store_in_int8", lambda model: rounded.append(model) or store_in_int8(model))
+    command = ("eval", trained_run.folder, "--on", "generated", "--limit", 4, "--max-tokens", 100, "--json")
+    exact, in_int8 = (json.loads(cli(*command, "--precision", name)[1]) for name in ("float32", "int8"))
+    assert len(rounded) == 1 and exact["outputs"] != in_int8["outputs"]
+    assert in_int8["thinking_tokens"] == pytest.approx(exact["thinking_tokens"], rel=0.2)
+
+
+@needs_int8
+def test_a_run_in_int8_evaluates_again_and_trains_nothing_again(tiny_model, tmp_path):
+    recipe = tiny.recipe(tiny_model, grpo=None)
+    first = ts.run(recipe, tmp_path / "run")
+    calls = len(read_jsonl(first.folder / "calls" / "evaluate.jsonl"))
+    second = ts.run(recipe, tmp_path / "run", overrides={"evaluate.precision": "int8"})
+    is_same = [
+        one["folder"] == other["folder"] for one, other in zip(first.stages, second.stages, strict=True)
+    ]
+    assert is_same == [True, True, False, False]
+    assert len(read_jsonl(first.folder / "calls" / "evaluate.jsonl")) == 2 * calls
+
+
+def test_a_machine_without_int8_says_so_and_generates(tiny_model, monkeypatch, capsys):
+    monkeypatch.setattr(checkpoint, "has_int8", lambda: False)
+    checkpoint._note_once.cache_clear()
+    asked, usual = (LocalModel(Checkpoint(tiny_model, precision)) for precision in ("int8", "auto"))
+    assert "int8 needs an x86 CPU" in capsys.readouterr().err
+    requests = [Request([{"role": "user", "content": "What is 2 + 3?"}], 8)]
+    assert (asked.fingerprint, asked.generate(requests)) == (usual.fingerprint, usual.generate(requests))
