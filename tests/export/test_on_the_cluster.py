@@ -115,7 +115,9 @@ def test_sfts_model_starts_grpo_and_is_evaluated_with_its_prompt(tmp_path, tiny_
         stages["finish"]("sft", None)
     shutil.copytree(tiny_model, bundle / "output/sft/checkpoints/global_step_2/huggingface")
     (bundle / "output/sft/checkpoints/latest_checkpointed_iteration.txt").write_text("2")
+    (bundle / "output/sft/checkpoints/global_step_2/huggingface/model.safetensors").chmod(0o600)
     model = stages["finish"]("sft", None)
+    assert (model / "model.safetensors").stat().st_mode == (model / "config.json").stat().st_mode
     assert {
         f"actor_rollout_ref.model.path='{model}'",
         f"data.train_files='{bundle}/grpo.parquet'",

@@ -113,6 +113,8 @@ def finish(stage: str, step: str | None) -> Path:
         _merge_lora(saved, draft)
     else:
         shutil.copytree(saved / "huggingface", draft)
+    for shard in draft.glob("*.safetensors"):  # safetensors lets only the owner read its files.
+        shutil.copymode(draft / "config.json", shard)
     chat = Chat(AutoTokenizer.from_pretrained(draft, **TRUST))
     _keep_only_stop_tokens(draft, chat)
     write_card(draft, chat, Prompt(**MANIFEST["prompt"]), **MANIFEST["card"])
