@@ -104,6 +104,8 @@ def test_an_at_sign_gives_a_price():
         "  - change = $100 - $76\r\n  - change = $24",
         "\\[ \\text{change} = 100 - 76 \\]\n\\[ \\text{change} = 24 \\]",
         "$$ change = 100 - 76 $$\n$$ change = 24 $$",
+        "change = 100 - 76.\nchange = 24.",
+        "\\[ change = 100 - 76, \\]\n\n\\[ change = 24. \\]",
     ],
 )
 def test_one_name_worked_out_down_several_lines_is_one_step(trace):

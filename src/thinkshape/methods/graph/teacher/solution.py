@@ -41,9 +41,11 @@ def _chained(text: str) -> str:
     lines: list[list[str]] = []
     unfinished = None
     for line in text.split("\n"):
+        if unfinished and not line.strip():
+            continue
         name, equals, rest = line.partition("=")
         if equals and name.strip() == unfinished:
-            lines[-1][-1] = lines[-1][-1].rstrip().removesuffix("\\]").removesuffix("$$")
+            lines[-1][-1] = lines[-1][-1].rstrip().removesuffix("\\]").removesuffix("$$").rstrip(" .,;")
             lines[-1].append(rest)
         else:
             lines.append([line])
