@@ -9,7 +9,7 @@ import torch
 from support import read_jsonl
 
 import thinkshape as ts
-from thinkshape.backends import checkpoint, local
+from thinkshape.backends import checkpoint, int8, local
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import has_int8
 from thinkshape.backends.int8 import store_in_int8
@@ -17,6 +17,12 @@ from thinkshape.backends.local import LocalModel
 from thinkshape.core.types import Request
 
 needs_int8 = pytest.mark.skipif(not has_int8(), reason="int8 is for x86 CPUs")
+
+
+@pytest.fixture(params=[False, True], ids=["vectors", "tiles"])
+def either_product(request, monkeypatch):
+    """Both run on any x86 CPU, if slowly."""
+    monkeypatch.setattr(int8, "has_int8_tiles", lambda: request.param)
 
 
 def worst_error(rows, width, bias=False, fill=None):
@@ -31,7 +37,7 @@ def worst_error(rows, width, bias=False, fill=None):
 @needs_int8
 @pytest.mark.parametrize("width", [256, 96, 35])
 @pytest.mark.parametrize("bias", [False, True])
-def test_rows_of_any_size_keep_their_products(width, bias):
+def test_rows_of_any_size_keep_their_products(either_product, width, bias):
     torch.manual_seed(0)
     rows = torch.randn(2, 4, width) * torch.tensor([1e-4, 1, 10, 1e4])[:, None]
     untouched = rows.clone()
@@ -48,16 +54,26 @@ def test_a_huge_input_does_not_round_the_others_away():
 
 
 @needs_int8
-def test_the_largest_integers_do_not_overflow():
+def test_the_largest_integers_do_not_overflow(either_product):
     rows = torch.zeros(3, 256)
     rows[:, ::64] = 1  # Rotated, all its numbers are alike.
     assert worst_error(rows, 256, fill=rows[0]) < 1e-4
 
 
 @needs_int8
-def test_zeros_stay_zeros():
+def test_zeros_stay_zeros(either_product):
     layer = store_in_int8(torch.nn.Sequential(torch.nn.Linear(64, 3, bias=False)))
     assert torch.equal(layer(torch.zeros(2, 64)), torch.zeros(2, 3))
+
+
+@needs_int8
+def test_both_products_give_the_same_numbers(monkeypatch):
+    torch.manual_seed(0)
+    layer, rows, products = torch.nn.Sequential(torch.nn.Linear(192, 70)), torch.randn(5, 1, 192), []
+    for has_tiles in (False, True):
+        monkeypatch.setattr(int8, "has_int8_tiles", lambda has_tiles=has_tiles: has_tiles)
+        products.append(store_in_int8(deepcopy(layer).requires_grad_(False))(rows))
+    torch.testing.assert_close(*products)
 
 
 @needs_int8

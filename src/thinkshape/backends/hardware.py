@@ -37,6 +37,11 @@ def has_int8() -> bool:
     return device() == "cpu" and has_operators and "fbgemm" in torch.backends.quantized.supported_engines
 
 
+def has_int8_tiles() -> bool:
+    """Intel's AMX, which multiplies a batch of rows at once."""
+    return _cpu_has("amx_int8")
+
+
 def is_amd_cpu() -> bool:
     return _cpu_has("sse4a")  # No other maker's has it.
 

@@ -2,16 +2,22 @@
 
 import math
 import warnings
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from thinkshape.backends.hardware import has_int8_tiles
+
 BLOCK = 64
 INPUT_LIMIT, INPUT_ZERO = 127, 128
 # Without VNNI, a CPU adds two products in 16 bits, which wider weights could overflow.
 WEIGHT_LIMIT = 63
+
+# From whole numbers, held as floats, to their product with a layer's weights.
+Product = Callable[[Tensor], Tensor]
 
 
 class _Int8Linear(torch.nn.Module):
@@ -20,20 +26,34 @@ class _Int8Linear(torch.nn.Module):
     def __init__(self, layer: torch.nn.Linear) -> None:
         super().__init__()
         weight = _spread(layer.weight.data.float())
-        scales = _scales(weight, WEIGHT_LIMIT).flatten().double()
-        zeros = torch.zeros_like(scales, dtype=torch.long)
-        # torch deprecates these tensors, but its other 8-bit products are far slower for a few rows.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            rounded = torch.quantize_per_channel(weight, scales, zeros, 0, torch.qint8)
-        self._packed = torch.ops.quantized.linear_prepack(rounded, None)
+        scales = _scales(weight, WEIGHT_LIMIT)
+        pack = _pack_for_tiles if has_int8_tiles() else _pack_for_vectors
+        self._multiply = pack(weight.div_(scales).round_().to(torch.int8), scales.flatten())
         self.bias = layer.bias
 
     def forward(self, rows: Tensor) -> Tensor:
         rows = _spread(rows)
         scales = _scales(rows, INPUT_LIMIT)
-        multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
-        product: Tensor = multiply(rows.div_(scales), 1.0, INPUT_ZERO, self._packed).mul_(scales)
+        product = self._multiply(rows.div_(scales).round_()).mul_(scales)
         return product if self.bias is None else product.add_(self.bias)
+
+
+def _pack_for_tiles(weight: Tensor, scales: Tensor) -> Product:
+    packed, zeros = torch.ops.onednn.qlinear_prepack(weight, None), torch.zeros_like(scales, dtype=torch.long)
+    plain_floats = (None, 1.0, 0, torch.float32, "none", [], "")  # No bias, rounding or activation.
+    return lambda rows: torch.ops.onednn.qlinear_pointwise(
+        rows.add_(INPUT_ZERO).to(torch.uint8), 1.0, INPUT_ZERO, packed, scales, zeros, *plain_floats
+    )
+
+
+def _pack_for_vectors(weight: Tensor, scales: Tensor) -> Product:
+    zeros = torch.zeros_like(scales, dtype=torch.long)
+    # torch deprecates these tensors, but without tiles its other products are far slower for a few rows.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        rounded = torch.quantize_per_channel(weight * scales[:, None], scales.double(), zeros, 0, torch.qint8)
+    packed = torch.ops.quantized.linear_prepack(rounded, None)
+    multiply = torch.ops.quantized.linear_with_input_q_dq_qweight_dq_output_fp32
+    return lambda rows: multiply(rows, 1.0, INPUT_ZERO, packed)
 
 
 def store_in_int8(model: Any) -> Any:
