@@ -19,7 +19,7 @@ def progress_bar(label: str, total: int, unit: str | None, done: int = 0) -> "tq
         bar_format=None if unit else "{l_bar}{bar}| [{elapsed}<{remaining}]",
         mininterval=interval,
         maxinterval=60,
-        miniters=1,
+        miniters=0,  # Generation advances it by small shares of one item.
         smoothing=0,
     )
 
