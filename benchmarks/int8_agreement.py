@@ -10,6 +10,7 @@ import torch
 
 import thinkshape as ts
 from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.hardware import resolve_precision
 from thinkshape.backends.int8 import store_in_int8
 from thinkshape.backends.packed import store_by_columns, store_in_blocks
 from thinkshape.backends.writing import Job, write
@@ -22,12 +23,13 @@ problems = ts.load_problems(file, limit=TEXTS)
 texts = [torch.tensor([checkpoint.chat.encode(f"{each.question}\n{each.trace}")]) for each in problems]
 models = {
     "float32": store_by_columns(store_in_blocks(checkpoint.load().requires_grad_(False))),
-    "int8": store_in_int8(checkpoint.load("auto").requires_grad_(False)),
+    "int8": store_in_int8(checkpoint.load("auto").requires_grad_(False), resolve_precision("int8")),
 }
 
 with torch.inference_mode():
     exact, rounded = (
-        torch.cat([model(text).logits[0].log_softmax(-1) for text in texts]) for model in models.values()
+        torch.cat([model(text).logits[0].float().log_softmax(-1) for text in texts])
+        for model in models.values()
     )
 divergence = (exact.exp() * (exact - rounded)).sum(-1).mean()
 agreement = (exact.argmax(-1) == rounded.argmax(-1)).float().mean()

@@ -77,20 +77,23 @@ def test_both_products_give_the_same_numbers(monkeypatch):
 
 
 @needs_int8
-def test_a_real_model_predicts_nearly_the_same_tokens(trained_run):
+@pytest.mark.parametrize("rest", ["float32", "bfloat16"])
+def test_a_real_model_predicts_nearly_the_same_tokens(trained_run, rest):
     start = Checkpoint(trained_run.model, "float32")
     outputs = read_jsonl(trained_run.folder / trained_run.results[-1]["outputs"])
     tokens = torch.tensor([start.chat.encode(outputs[0]["question"] + outputs[0]["completion"])])
     with torch.inference_mode():
         exact = start.load()(tokens).logits.log_softmax(-1)
-        rounded = store_in_int8(start.load())(tokens).logits.log_softmax(-1)
+        model = store_in_int8(start.load(), rest)
+        rounded = model(tokens).logits.float().log_softmax(-1)
+    assert model.dtype == getattr(torch, rest) and model.model.rotary_emb.inv_freq.dtype == torch.float32
     assert 0 < (exact.exp() * (exact - rounded)).sum(-1).mean() < 0.02
 
 
 @needs_int8
 def test_eval_rounds_the_model_and_keeps_its_outputs_apart(cli, trained_run, monkeypatch):
     rounded = []
-    monkeypatch.setattr(local, "store_in_int8", lambda model: rounded.append(model) or store_in_int8(model))
+    monkeypatch.setattr(local, "store_in_int8", lambda *given: rounded.append(given) or store_in_int8(*given))
     command = ("eval", trained_run.folder, "--on", "generated", "--limit", 4, "--max-tokens", 100, "--json")
     exact, in_int8 = (json.loads(cli(*command, "--precision", name)[1]) for name in ("float32", "int8"))
     assert len(rounded) == 1 and exact["outputs"] != in_int8["outputs"]
@@ -113,7 +116,7 @@ def test_a_run_in_int8_evaluates_again_and_trains_nothing_again(tiny_model, tmp_
 def test_a_machine_without_int8_says_so_and_generates(tiny_model, monkeypatch, capsys):
     monkeypatch.setattr(checkpoint, "has_int8", lambda: False)
     checkpoint._note_once.cache_clear()
-    asked, usual = (LocalModel(Checkpoint(tiny_model, precision)) for precision in ("int8", "auto"))
+    asked, usual = (LocalModel(Checkpoint(tiny_model, precision)) for precision in ("int8", "native"))
     assert "int8 needs an x86 CPU" in capsys.readouterr().err
     requests = [Request([{"role": "user", "content": "What is 2 + 3?"}], 8)]
     assert (asked.fingerprint, asked.generate(requests)) == (usual.fingerprint, usual.generate(requests))

@@ -19,7 +19,7 @@ def generation_bytes(model: Checkpoint, sequences: int, length: int) -> int:
     outline = model.outline()
     weights = _parameters(outline) * _number_size(model)
     if model.generates_in_int8:
-        weights = _parameters(outline) + _parameters(outline.get_input_embeddings()) * FLOAT32
+        weights = _parameters(outline) + _parameters(outline.get_input_embeddings()) * _number_size(model)
     return LIBRARIES + weights + _cache(model, sequences * length)
 
 

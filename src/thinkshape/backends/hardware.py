@@ -18,10 +18,10 @@ def device() -> str:
 
 
 def resolve_precision(precision: str) -> str:
-    """The format of floating-point numbers. Beside `int8` weights, it is that of `auto`."""
+    """The format of floating-point numbers. Beside `int8` weights, it is that of `native`."""
     if precision not in ("auto", "native", "int8"):
         return precision
-    is_wanted = precision == "native" or device() == "cuda"
+    is_wanted = precision != "auto" or device() == "cuda"
     return "bfloat16" if is_wanted and has_native_bfloat16() else "float32"
 
 

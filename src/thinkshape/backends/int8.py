@@ -32,10 +32,10 @@ class _Int8Linear(torch.nn.Module):
         self.bias = layer.bias
 
     def forward(self, rows: Tensor) -> Tensor:
-        rows = _spread(rows)
-        scales = _scales(rows, INPUT_LIMIT)
-        product = self._multiply(rows.div_(scales).round_()).mul_(scales)
-        return product if self.bias is None else product.add_(self.bias)
+        spread = _spread(rows.float())
+        scales = _scales(spread, INPUT_LIMIT)
+        product = self._multiply(spread.div_(scales).round_()).mul_(scales)
+        return (product if self.bias is None else product.add_(self.bias)).to(rows.dtype)
 
 
 def _pack_for_tiles(weight: Tensor, scales: Tensor) -> Product:
@@ -56,12 +56,14 @@ def _pack_for_vectors(weight: Tensor, scales: Tensor) -> Product:
     return lambda rows: multiply(rows, 1.0, INPUT_ZERO, packed)
 
 
-def store_in_int8(model: Any) -> Any:
-    """What is not a plain linear layer becomes float32."""
+def store_in_int8(model: Any, precision: str = "float32") -> Any:
+    """`precision` is for all but the plain linear layers."""
     # By name, so that each layer is let go as soon as it is replaced.
     for name in [name for name, layer in model.named_modules() if type(layer) is torch.nn.Linear]:
         model.set_submodule(name, _Int8Linear(model.get_submodule(name)))
-    return model.float()
+    for parameter in model.parameters():  # Not the buffers: rotary frequencies need float32.
+        parameter.data = parameter.data.to(getattr(torch, precision))
+    return model
 
 
 def _spread(rows: Tensor) -> Tensor:

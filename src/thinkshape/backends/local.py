@@ -65,7 +65,8 @@ class LocalModel:
         if self._weights is not None:
             return self._weights
         if self.checkpoint.generates_in_int8:  # From the saved format, so that no float32 copy is made.
-            return store_in_int8(self.checkpoint.load("auto").requires_grad_(False)).eval()
+            saved = self.checkpoint.load("auto").requires_grad_(False)
+            return store_in_int8(saved, self.checkpoint.precision).eval()
         frozen = self.checkpoint.load().requires_grad_(False)
         return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
 
