@@ -40,7 +40,8 @@ class _Int8Linear(torch.nn.Module):
 
 def _pack_for_tiles(weight: Tensor, scales: Tensor) -> Product:
     packed, zeros = torch.ops.onednn.qlinear_prepack(weight, None), torch.zeros_like(scales, dtype=torch.long)
-    plain_floats = (None, 1.0, 0, torch.float32, "none", [], "")  # No bias, rounding or activation.
+    # No bias, rounding or activation.
+    plain_floats: tuple[object, ...] = (None, 1.0, 0, torch.float32, "none", [], "")
     return lambda rows: torch.ops.onednn.qlinear_pointwise(
         rows.add_(INPUT_ZERO).to(torch.uint8), 1.0, INPUT_ZERO, packed, scales, zeros, *plain_floats
     )
