@@ -10,9 +10,7 @@ import torch
 
 import thinkshape as ts
 from thinkshape.backends.checkpoint import Checkpoint
-from thinkshape.backends.hardware import resolve_precision
-from thinkshape.backends.int8 import store_in_int8
-from thinkshape.backends.packed import store_by_columns, store_in_blocks
+from thinkshape.backends.local import load_to_generate
 from thinkshape.backends.writing import Job, write
 
 TEXTS, ROWS, STEPS = 8, (1, 24), 10
@@ -21,10 +19,7 @@ name, file = sys.argv[1:]
 checkpoint = Checkpoint(name, "float32")
 problems = ts.load_problems(file, limit=TEXTS)
 texts = [torch.tensor([checkpoint.chat.encode(f"{each.question}\n{each.trace}")]) for each in problems]
-models = {
-    "float32": store_by_columns(store_in_blocks(checkpoint.load().requires_grad_(False))),
-    "int8": store_in_int8(checkpoint.load("auto").requires_grad_(False), resolve_precision("int8")),
-}
+models = {"float32": load_to_generate(checkpoint), "int8": load_to_generate(Checkpoint(name, "int8"))}
 
 with torch.inference_mode():
     exact, rounded = (

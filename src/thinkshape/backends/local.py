@@ -13,6 +13,13 @@ from thinkshape.core.thinking import thinking_end
 from thinkshape.core.types import Completion, Request
 
 
+def load_to_generate(checkpoint: Checkpoint) -> Any:
+    if checkpoint.generates_in_int8:  # From the saved format, so that no float32 copy is made.
+        return store_in_int8(checkpoint.load("auto").requires_grad_(False), checkpoint.precision).eval()
+    frozen = checkpoint.load().requires_grad_(False)
+    return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
+
+
 class LocalModel:
     """Generates the requests that it is given as one batch, or with `batch_size` so many at a time.
 
@@ -62,13 +69,7 @@ class LocalModel:
 
     @cached_property
     def _model(self) -> Any:
-        if self._weights is not None:
-            return self._weights
-        if self.checkpoint.generates_in_int8:  # From the saved format, so that no float32 copy is made.
-            saved = self.checkpoint.load("auto").requires_grad_(False)
-            return store_in_int8(saved, self.checkpoint.precision).eval()
-        frozen = self.checkpoint.load().requires_grad_(False)
-        return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
+        return load_to_generate(self.checkpoint) if self._weights is None else self._weights
 
     def _prompt_ids(self, request: Request) -> list[int]:
         return self._chat.prompt_ids(request.messages, request.prefix, request.thinking)
