@@ -117,6 +117,28 @@ def test_a_name_that_has_its_value_may_take_another():
     assert labels(running) == ["left: 100 - 36 = 64", "left: 64 - 40 = 24"]
 
 
+@pytest.mark.parametrize("gap", ["\n\n", "\n \n\n", "\r\n\r\n"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        (
+            r"\[ \text{left} = 1 - \frac{1}{4} = \frac{3}{4} \]",
+            r"\[ \text{kept} = \frac{3}{4} \times 32 = 24 \]",
+        ),
+        (r"$$ 1 - \frac{1}{4} = \frac{3}{4} $$", r"$$ \frac{3}{4} \times 32 = 24 $$"),
+        (r"left = 1 - \frac{1}{4} = \frac{3}{4}", r"left = \frac{3}{4} \times 32 = 24"),
+    ],
+)
+def test_a_step_that_ends_in_a_fraction_is_finished(lines, gap):
+    first, second = labels(gap.join(lines))
+    assert "1 - (1/4)" in first and second.endswith("* 32 = 24")
+
+
+def test_a_fraction_may_be_divided_out_on_the_next_line():
+    (only,) = labels("share = \\frac{96}{4}\n\nshare = 24")
+    assert only.startswith("share: ") and "96" in only and only.endswith("= 24")
+
+
 def test_a_slip_between_lines_is_false_arithmetic():
     with pytest.raises(Rejected, match="false arithmetic"):
         labels("change = 100 - 77\nchange = 24")

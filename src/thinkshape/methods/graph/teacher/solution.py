@@ -11,6 +11,7 @@ _SENTENCE_END = re.compile(r"\n|(?<=[.!?])(?<!Mr\.)(?<!Ms\.)(?<!Dr\.)(?<!Mrs\.) 
 _DISPLAY_BREAK = re.compile(r"(?<=\\\[)\s+|\n(?=\\\])|\n(?=[ \t]{0,8}(?:\\\[|\$\$|=))")
 _FORMULA = re.compile(r"(?:[^=,;:.]|[.,]\d){1,120}=[ $]*")
 _OPERATION = re.compile(r"\S [-+*/×÷−x] \S|\\(?:times|div|cdot|[dt]?frac)")
+_FRACTION = re.compile(r"\\[dt]?frac\{\d{1,20}\}\{\d{1,20}\}")
 _FINAL_LINE = re.compile(r"^#### .*\s*\Z", re.MULTILINE)
 
 
@@ -39,19 +40,27 @@ def _read_sentences(text: str) -> list[Sentence]:
 def _chained(text: str) -> str:
     """The lines "cost = 3 * 250" and "cost = 750" become one. A name that has its value starts anew."""
     lines: list[list[str]] = []
-    unfinished = None
+    unfinished, value, blanks = None, "", 0
     for line in text.split("\n"):
-        if unfinished and not line.strip():
+        if not line.strip():
+            blanks += 1
             continue
         name, equals, rest = line.partition("=")
-        if equals and name.strip() == unfinished:
+        if equals and name.strip() == unfinished and _works_out(value, rest.partition("=")[0]):
             lines[-1][-1] = lines[-1][-1].rstrip().removesuffix("\\]").removesuffix("$$").rstrip(" .,;")
             lines[-1].append(rest)
         else:
-            lines.append([line])
-        is_open = _OPERATION.search(rest.rpartition("=")[2]) and not name.endswith(("<", ">", "!"))
+            lines += [*([""] for _ in range(blanks)), [line]]
+        value, blanks = rest.rpartition("=")[2], 0
+        is_open = _OPERATION.search(value) and not name.endswith(("<", ">", "!"))
         unfinished = name.strip() if is_open else None
     return "\n".join(" =".join(parts) for parts in lines)
+
+
+def _works_out(value: str, following: str) -> bool:
+    """A lone fraction may be a result. Another number then restates it, but an operation is a new step."""
+    is_lone, is_number = (not _OPERATION.search(_FRACTION.sub("1", part)) for part in (value, following))
+    return is_number or not is_lone
 
 
 def _read_sentence(written: str) -> Sentence:
