@@ -7,13 +7,17 @@ import pytest
 import tiny
 import torch
 from support import read_jsonl
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import thinkshape as ts
 from thinkshape.backends import checkpoint, int8, local
 from thinkshape.backends.checkpoint import Checkpoint
+from thinkshape.backends.footprint import LIBRARIES, generation_bytes
 from thinkshape.backends.hardware import has_int8
 from thinkshape.backends.int8 import store_in_int8
 from thinkshape.backends.local import LocalModel
+from thinkshape.backends.vllm_model import VllmModel
+from thinkshape.core.errors import UserError
 from thinkshape.core.types import Request
 
 needs_int8 = pytest.mark.skipif(not has_int8(), reason="int8 is for x86 CPUs")
@@ -111,6 +115,45 @@ def test_a_run_in_int8_evaluates_again_and_trains_nothing_again(tiny_model, tmp_
     ]
     assert is_same == [True, True, False, False]
     assert len(read_jsonl(first.folder / "calls" / "evaluate.jsonl")) == 2 * calls
+
+
+def saved_with_tokenizer(config, tiny_model, folder):
+    tokenizer = AutoTokenizer.from_pretrained(tiny_model)
+    config.vocab_size = len(tokenizer)
+    AutoModelForCausalLM.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+@needs_int8
+@pytest.mark.parametrize(("kind", "tied"), [("llama", True), ("llama", False), ("mixtral", False)])
+def test_the_memory_estimate_counts_what_stays_in_floats(tiny_model, tmp_path, kind, tied):
+    heads = {"num_attention_heads": 2, "num_key_value_heads": 2}
+    sizes = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2}
+    config = AutoConfig.for_model(kind, tie_word_embeddings=tied, **heads, **sizes)
+    start = Checkpoint(saved_with_tokenizer(config, tiny_model, tmp_path), "int8")
+    linear = [layer.weight.numel() for layer in start.load().modules() if type(layer) is torch.nn.Linear]
+    in_floats = sum(parameter.nbytes for parameter in local.load_to_generate(start).parameters())
+    assert generation_bytes(start, 0, 0) == LIBRARIES + sum(linear) + in_floats + 8 * max(linear)
+
+
+@needs_int8
+def test_a_model_that_reads_its_weights_directly_is_refused(tiny_model, tmp_path):
+    config = AutoConfig.for_model("falcon_mamba", hidden_size=32, num_hidden_layers=1)
+    model = LocalModel(Checkpoint(saved_with_tokenizer(config, tiny_model, tmp_path), "int8"))
+    with pytest.raises(UserError, match="Use the precision `native`"):
+        model.generate([Request([{"role": "user", "content": "What is 2 + 3?"}], 8)])
+
+
+@needs_int8
+def test_vllm_is_not_passed_off_as_int8(tiny_model):
+    with pytest.raises(UserError, match="vLLM does not generate in int8"):
+        VllmModel(Checkpoint(tiny_model, "int8"), 1)
+
+
+def test_int8_for_a_whole_recipe_names_the_key_that_takes_it(tiny_model, tmp_path):
+    with pytest.raises(UserError, match=r"evaluate\.precision: int8"):
+        ts.run(tiny.recipe(tiny_model), tmp_path / "run", overrides={"precision": "int8"})
 
 
 def test_a_machine_without_int8_says_so_and_generates(tiny_model, monkeypatch, capsys):

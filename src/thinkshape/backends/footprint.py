@@ -2,10 +2,12 @@
 
 from typing import Any
 
+import torch
 from peft import get_peft_model
 
 from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import device, process_count
+from thinkshape.backends.int8 import rounded_layers
 from thinkshape.backends.lora import lora_config
 from thinkshape.backends.packed.scoring import MAX_LOGITS
 from thinkshape.core.settings import Grpo, Hardware, Training
@@ -16,11 +18,13 @@ ADAM = 3 * FLOAT32  # A gradient and two moments.
 
 
 def generation_bytes(model: Checkpoint, sequences: int, length: int) -> int:
-    outline = model.outline()
-    weights = _parameters(outline) * _number_size(model)
-    if model.generates_in_int8:
-        weights = _parameters(outline) + _parameters(outline.get_input_embeddings()) * _number_size(model)
-    return LIBRARIES + weights + _cache(model, sequences * length)
+    outline, cache = model.outline(), _cache(model, sequences * length)
+    rounded = []
+    for name in rounded_layers(outline) if model.generates_in_int8 else []:
+        rounded.append(outline.get_submodule(name).weight.numel())
+        outline.set_submodule(name, torch.nn.Identity())  # Weights that it shares are left to count.
+    while_rounding = 2 * FLOAT32 * max(rounded, default=0)
+    return LIBRARIES + sum(rounded) + _parameters(outline) * _number_size(model) + max(cache, while_rounding)
 
 
 def training_bytes(model: Checkpoint, settings: Training, hardware: Hardware, length: int) -> int:

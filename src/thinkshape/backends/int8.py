@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from thinkshape.backends.hardware import has_int8_tiles
+from thinkshape.core.errors import UserError
 
 BLOCK = 64
 INPUT_LIMIT, INPUT_ZERO = 127, 128
@@ -30,6 +31,13 @@ class _Int8Linear(torch.nn.Module):
         pack = _pack_for_tiles if has_int8_tiles() else _pack_for_vectors
         self._multiply = pack(weight.div_(scales).round_().to(torch.int8), scales.flatten())
         self.bias = layer.bias
+
+    @property
+    def weight(self) -> Tensor:
+        raise UserError(
+            "This model reads the weights of a layer directly, so it cannot generate in int8. "
+            "Use the precision `native`."
+        )
 
     def forward(self, rows: Tensor) -> Tensor:
         spread = _spread(rows.float())
@@ -57,10 +65,14 @@ def _pack_for_vectors(weight: Tensor, scales: Tensor) -> Product:
     return lambda rows: multiply(rows, 1.0, INPUT_ZERO, packed)
 
 
+def rounded_layers(model: Any) -> list[str]:
+    return [name for name, layer in model.named_modules() if type(layer) is torch.nn.Linear]
+
+
 def store_in_int8(model: Any, precision: str = "float32") -> Any:
     """`precision` is for all but the plain linear layers."""
     # By name, so that each layer is let go as soon as it is replaced.
-    for name in [name for name, layer in model.named_modules() if type(layer) is torch.nn.Linear]:
+    for name in rounded_layers(model):
         model.set_submodule(name, _Int8Linear(model.get_submodule(name)))
     for parameter in model.parameters():  # Not the buffers: rotary frequencies need float32.
         parameter.data = parameter.data.to(getattr(torch, precision))

@@ -9,6 +9,7 @@ from thinkshape.backends.checkpoint import Checkpoint
 from thinkshape.backends.hardware import free_memory, process_count
 from thinkshape.backends.local import LocalModel
 from thinkshape.backends.writing import Job
+from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
 
 # vLLM makes its own batches. This many requests keep it busy, and are then saved.
@@ -33,6 +34,8 @@ def _gpus_for(checkpoint: Checkpoint, gpus: int) -> int:
 
 class VllmModel(LocalModel):
     def __init__(self, checkpoint: Checkpoint, gpus: int) -> None:
+        if checkpoint.generates_in_int8:
+            raise UserError("vLLM does not generate in int8. Choose another precision, or switch vLLM off.")
         super().__init__(checkpoint)
         self._gpus = gpus
 

@@ -158,6 +158,13 @@ class Recipe(Settings):
     trackers: list[str] = Field(default=[])
     variants: dict[str, dict[Any, Any]] = Field(default={})
 
+    @model_validator(mode="before")
+    @classmethod
+    def _int8_is_for_evaluation(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("precision") == "int8":
+            raise ValueError("nothing can be trained in int8. Set `evaluate.precision: int8` instead")
+        return given
+
     @model_validator(mode="after")
     def _stages_have_their_inputs(self) -> Self:
         if not (self.sft or self.grpo or self.evaluate):
