@@ -1,12 +1,12 @@
-# Graphs against a reasoning model's own thinking, on held-out GSM8K training problems.
+# Graphs against a reasoning model's own thinking, on 200 GSM8K test problems.
 model: HuggingFaceTB/SmolLM3-3B
 method: {name: graph, reward: guarded, sentences: true}
 seed: 0
 precision: float32 # as measured; `native` is faster, and takes half the memory, where there is bfloat16
 
 data: # for a local copy, see docs/results.md
-  train: {source: openai/gsm8k, config: main, split: train, limit: 120}
-  test: {source: openai/gsm8k, config: main, split: train, limit: 2000, sample: 40, name: validation}
+  train: {source: gsm8k, split: train, limit: 120}
+  test: {source: gsm8k, sample: 200}
 
 traces: # graphs of the model's own right answers lose less accuracy than those of the data set's solutions
   replace: true
@@ -25,6 +25,7 @@ sft:
 
 evaluate:
   own_system_message: true # under any other, this model skips its thinking
+  precision: int8 # for speed on a CPU
   max_tokens: 2048
-  batch_size: 20
+  batch_size: 32
   controls: [{name: terse-draft, thinking: false}, no-thinking]
