@@ -98,6 +98,24 @@ def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
     assert greedy(model, SEQUENCES[2], 9, stop) == expected[2]
 
 
+def prompt_tokens_by_pass(prompts):
+    model, passes = random_model("llama", num_hidden_layers=1), []
+    model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: passes.append(inputs[0].numel()))
+    write(model, [Job(prompt, 1, 0, 0) for prompt in prompts], [], lambda _: None)
+    return passes
+
+
+@pytest.mark.parametrize("instructions", [300, 1200])
+def test_long_instructions_are_read_once_for_several_questions(instructions):
+    prompts = [[1] * instructions + [question] * 20 for question in range(2, 7)]
+    assert prompt_tokens_by_pass(prompts) == [instructions + 5 * 20]
+
+
+def test_a_pass_stays_small_whatever_its_prompts_share():
+    assert prompt_tokens_by_pass([[question] * 500 for question in range(6)]) == [1500, 1500]
+    assert len(prompt_tokens_by_pass([[1] * 1200 + [question] for question in range(2, 16)])) == 2
+
+
 @settings(max_examples=25, deadline=None, derandomize=True)
 @given(st.lists(st.tuples(st.integers(1, 30), st.integers(1, 12)), min_size=3, max_size=9), st.integers(2, 4))
 def test_sequences_that_join_a_running_batch_write_what_they_would_alone(shapes, width):

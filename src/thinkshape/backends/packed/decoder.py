@@ -9,9 +9,10 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from thinkshape.backends.packed.attention import packed_logits
-from thinkshape.backends.packed.tree import Tree
+from thinkshape.backends.packed.tree import Tree, shared_length
 
-PROMPT_TOKENS_AT_ONCE = 1024
+PROMPT_TOKENS_AT_ONCE = 1024  # Beyond the first prompt of a pass.
+SHARED_TOKEN_COST = 1 / 8  # Only attention makes copies of a shared token.
 ROOM = 64  # Tokens by which the store grows at least.
 CALL_TOKENS = 128  # A call of attention costs about as much as reading so many more tokens.
 
@@ -98,12 +99,13 @@ class PackedDecoder:
 def _chunks(prompts: Sequence[list[int]]) -> Iterator[list[int]]:
     """Rows of like beginnings, few enough to bound the memory. Equal prompts stay together."""
     rows: list[int] = []
-    tokens = 0
+    tokens = 0.0
     for row in sorted(range(len(prompts)), key=prompts.__getitem__):
-        if not rows or prompts[row] != prompts[rows[-1]]:
-            if rows and tokens + len(prompts[row]) > PROMPT_TOKENS_AT_ONCE:
+        if rows and prompts[row] != prompts[rows[-1]]:
+            shared = shared_length(prompts[row], prompts[rows[-1]])
+            tokens += len(prompts[row]) - shared + shared * SHARED_TOKEN_COST
+            if tokens > PROMPT_TOKENS_AT_ONCE:
                 yield rows
-                rows, tokens = [], 0
-            tokens += len(prompts[row])
+                rows, tokens = [], 0.0
         rows.append(row)
     yield rows

@@ -8,6 +8,10 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 
+def shared_length(first: list[int], second: list[int]) -> int:
+    return sum(takewhile(bool, map(int.__eq__, first, second)))
+
+
 class Tree:
     """`paths` has, for each sequence, the places of its tokens in the row."""
 
@@ -21,7 +25,7 @@ class Tree:
         path = torch.empty(0, dtype=torch.long)
         # Once they are sorted, a sequence shares the most with the one before it.
         for index, sequence in sorted(enumerate(sequences), key=lambda entry: entry[1]):
-            shared = sum(takewhile(bool, map(int.__eq__, previous, sequence)))
+            shared = shared_length(previous, sequence)
             path = torch.cat([path[:shared], torch.arange(len(sequence) - shared) + len(tokens)])
             tokens += sequence[shared:]
             positions += range(shared, len(sequence))
