@@ -14,11 +14,13 @@ ROOT = Path(__file__).parents[1]
 LINES = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-").splitlines()
 GAMING = {"SFT": "paper_sft", "GRPO, `paper`": "paper_grpo", "GRPO, `guarded`": "guarded_grpo"}
 THINKING = {
-    "Full thinking": "base_validation_standard",
-    "Thinking off": "base_validation_no-thinking",
-    "Terse draft, thinking off": "base_validation_terse-draft",
-    "Graphs": "sft_validation_standard",
+    "Full thinking": "base_{}_standard",
+    "Thinking off": "base_{}_no-thinking",
+    "Terse draft, thinking off": "base_{}_terse-draft",
+    "Graphs": "sft_{}_standard",
 }
+EVALUATED = {"validation": list(THINKING), "gsm8k": ["Thinking off", "Graphs"]}
+ARMS = [(problems, model) for problems, models in EVALUATED.items() for model in models]
 SETTINGS_TRIED = {
     "The model's own answers, in 88 steps of one": "default",
     "The same, in 30 steps of three": "batches-of-3",
@@ -26,10 +28,10 @@ SETTINGS_TRIED = {
 }
 
 
-def records_of(model):
+def records_of(problems, model):
     if model in GAMING:
-        return ROOT / "results" / "diversity-gaming" / f"{GAMING[model]}_generated_standard.jsonl"
-    return ROOT / "results" / "gsm8k-3b" / f"default_{THINKING[model]}.jsonl"
+        return ROOT / "results" / "diversity-gaming" / f"{GAMING[model]}_{problems}_standard.jsonl"
+    return ROOT / "results" / "gsm8k-3b" / f"default_{THINKING[model].format(problems)}.jsonl"
 
 
 def table_row(*cells):
@@ -46,9 +48,10 @@ def accuracy_tokens_and_overflows(records):
     )
 
 
-@pytest.mark.parametrize("model", THINKING)
-def test_accuracy_and_length_of_the_reasoning_model(model):
-    assert table_row(model, *accuracy_tokens_and_overflows(read_jsonl(records_of(model)))) in LINES
+@pytest.mark.parametrize(("problems", "model"), ARMS)
+def test_accuracy_and_length_of_the_reasoning_model(problems, model):
+    records = read_jsonl(records_of(problems, model))
+    assert table_row(model, *accuracy_tokens_and_overflows(records)) in LINES
 
 
 @pytest.mark.parametrize(("setting", "name"), SETTINGS_TRIED.items())
@@ -62,7 +65,7 @@ def test_the_settings_that_the_recipe_was_chosen_from(setting, name):
 
 @pytest.mark.parametrize("model", GAMING)
 def test_accuracy_length_and_tags_under_each_diversity_reward(model):
-    records = read_jsonl(records_of(model))
+    records = read_jsonl(records_of("generated", model))
     tags = (
         mean(record["metrics"][name] for record in records)
         for name in ("transitions", "candidates", "unique")
@@ -72,15 +75,16 @@ def test_accuracy_length_and_tags_under_each_diversity_reward(model):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"),
+    ("problems", "before", "after"),
     [
-        *combinations(GAMING, 2),
-        *((model, "Graphs") for model in THINKING if model != "Graphs"),
-        ("Full thinking", "Thinking off"),
+        *(("generated", *pair) for pair in combinations(GAMING, 2)),
+        *((problems, model, "Graphs") for problems, model in ARMS if model != "Graphs"),
+        ("validation", "Full thinking", "Thinking off"),
     ],
 )
-def test_verdicts(cli, before, after):
-    found = json.loads(cli("compare", records_of(before), records_of(after), "--json")[1])
+def test_verdicts(cli, problems, before, after):
+    files = (records_of(problems, model) for model in (before, after))
+    found = json.loads(cli("compare", *files, "--json")[1])
     points = (100 * share for share in (found["accuracy_change"], *found["accuracy_interval"]))
     change = "{:+.3g} ({:+.0f} to {:+.0f})".format(*points)
     ratio = "{:.2f} ({:.2f} to {:.2f})".format(found["token_ratio"], *found["token_ratio_interval"])
