@@ -1,7 +1,7 @@
 """The tables of docs/results.md follow from the committed records."""
 
 import json
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from statistics import mean
 
@@ -19,8 +19,8 @@ THINKING = {
     "Terse draft, thinking off": "base_{}_terse-draft",
     "Graphs": "sft_{}_standard",
 }
-EVALUATED = {"validation": list(THINKING), "gsm8k": ["Thinking off", "Graphs"]}
-ARMS = [(problems, model) for problems, models in EVALUATED.items() for model in models]
+PROBLEM_SETS = ("validation", "gsm8k")
+ARMS = list(product(PROBLEM_SETS, THINKING))
 SETTINGS_TRIED = {
     "The model's own answers, in 88 steps of one": "default",
     "The same, in 30 steps of three": "batches-of-3",
@@ -79,7 +79,7 @@ def test_accuracy_length_and_tags_under_each_diversity_reward(model):
     [
         *(("generated", *pair) for pair in combinations(GAMING, 2)),
         *((problems, model, "Graphs") for problems, model in ARMS if model != "Graphs"),
-        ("validation", "Full thinking", "Thinking off"),
+        *((problems, "Full thinking", "Thinking off") for problems in PROBLEM_SETS),
     ],
 )
 def test_verdicts(cli, problems, before, after):
