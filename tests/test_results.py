@@ -54,6 +54,18 @@ def test_accuracy_and_length_of_the_reasoning_model(problems, model):
     assert table_row(model, *accuracy_tokens_and_overflows(records)) in LINES
 
 
+@pytest.mark.parametrize("intervention", ["initial-truncation", "repetition-elimination"])
+def test_what_an_intervention_rescues(intervention):
+    before = read_jsonl(records_of("gsm8k", "Full thinking"))
+    after = read_jsonl(ROOT / "results" / "gsm8k-3b" / f"default_base_gsm8k_{intervention}.jsonl")
+    cut = [(old, new) for old, new in zip(before, after, strict=True) if old != new]
+    assert {old["finish_reason"] for old, _ in cut} == {"length"}
+    finished = sum(new["finish_reason"] == "stop" for _, new in cut)
+    right = sum(new["correct"] for _, new in cut)
+    further = mean(new["tokens"] + new["discarded_tokens"] - old["tokens"] for old, new in cut)
+    assert table_row(f"`{intervention}`", len(cut), finished, right, f"{further:,.0f}") in LINES
+
+
 @pytest.mark.parametrize(("setting", "name"), SETTINGS_TRIED.items())
 def test_the_settings_that_the_recipe_was_chosen_from(setting, name):
     records = read_jsonl(ROOT / "results" / "gsm8k-3b" / f"{name}_sft_validation_standard.jsonl")
