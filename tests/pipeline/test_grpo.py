@@ -15,7 +15,14 @@ class Digits(ts.PlainMethod):
 
 class Constant(ts.PlainMethod):
     def score(self, problem, completion):
-        return ts.Score({"task": 1.0}, {"correct": 1.0})
+        return ts.Score({"task": 1.0, "format": 0.2}, {"correct": 1.0})  # Their mean rounds in float32.
+
+class HalfTied(ts.PlainMethod):
+    calls = 0
+
+    def score(self, problem, completion):
+        self.calls += 1
+        return ts.Score({"task": 1.2 + 1e-5 * (self.calls % 16 == 0)})
 """
 
 
@@ -45,6 +52,11 @@ def test_every_step_logs_its_terms_and_health(trained_run):
         assert step["terms/length"] == pytest.approx(-0.05 * step["completions/mean_length"] / 100)
         assert {"kl", "completions/clipped_ratio", "frac_reward_zero_std"} <= step.keys()
     assert steps[1]["kl"] > 0
+
+
+def test_a_group_is_tied_only_if_all_its_rewards_are_equal(tiny_model, tmp_path):
+    steps = train(tiny_model, tmp_path, "HalfTied", steps=2)
+    assert [step["frac_reward_zero_std"] for step in steps] == [0.5, 0.5]
 
 
 def test_steps_that_reuse_samples_do_not_count_towards_patience(tiny_model, tmp_path):

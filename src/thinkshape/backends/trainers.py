@@ -76,6 +76,21 @@ class GrpoTrainer(GRPOTrainer):
             trainer._buffered_inputs = split_tensor_dict(scored, args.steps_per_generation)
         return trainer._buffered_inputs[place]
 
+    def _calculate_rewards(self, *given: Any, **named: Any) -> Any:
+        stock: Any = super()
+        self._latest_rewards = stock._calculate_rewards(*given, **named)
+        return self._latest_rewards
+
+    def _generate_and_score_completions(self, *given: Any, **named: Any) -> Any:
+        """TRL counts tied groups by a float32 deviation, which for eight rewards of 1.2 is not zero."""
+        trainer: Any = self
+        stock: Any = super()
+        scored = stock._generate_and_score_completions(*given, **named)
+        if trl.__version__.startswith(CHECKED_TRL) and trainer.model.training:
+            lowest, highest = self._latest_rewards.view(-1, trainer.num_generations).aminmax(dim=1)
+            trainer._metrics["train"]["frac_reward_zero_std"][-1] = (lowest == highest).float().mean().item()
+        return scored
+
     def _generate_single_turn(self, prompt_ids: Any, *rest: Any, **named: Any) -> Any:
         trainer: Any = self
         args = trainer.args
