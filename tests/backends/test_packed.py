@@ -258,6 +258,32 @@ def test_groups_that_stay_together_give_the_gradient_of_trls_shuffle(trained_run
     assert together[0] > 0
 
 
+@pytest.mark.parametrize(
+    ("beta", "micro_batch_size", "scored"), [(0, 8, [4]), (0, 2, [1, 1, 2, 2]), (0.1, 8, [8])]
+)
+def test_a_tied_group_is_scored_only_for_the_kl_term_and_the_gradient_is_the_same(
+    trained_run, tmp_path, monkeypatch, beta, micro_batch_size, scored
+):
+    def train():
+        changes = {"group_size": 4, "micro_batch_size": micro_batch_size, "beta": beta, "temperature": 1.3}
+        changes |= {"steps": 1, "learning_rate": 0.05, "engine": {"optim": "sgd"}}
+        trainer = small_grpo(trained_run, tmp_path, lambda **_: [1.2] * 4 + [0.0, 0.2, 0.4, 2.0], **changes)
+        trainer.train()
+        return trainer.state.log_history[0]["grad_norm"], trainer.model.state_dict()
+
+    def count_rows(model, tokens, is_real, is_target, *rest):
+        if torch.is_grad_enabled():
+            rows.append(int(is_target.any(1).sum()))
+        return score_targets(model, tokens, is_real, is_target, *rest)
+
+    rows = []
+    monkeypatch.setattr(trainers, "score_targets", count_rows)
+    spared = train()
+    assert rows == scored and spared[0] > 0
+    monkeypatch.delattr(trainers.GrpoTrainer, "_prepare_inputs")
+    torch.testing.assert_close(spared, train(), rtol=1e-3, atol=1e-5)
+
+
 @pytest.mark.parametrize("lora", [None, Lora()])
 def test_rollouts_come_from_the_current_weights(trained_run, tmp_path, lora):
     """All but greedy, and the weights are shaken after every step."""

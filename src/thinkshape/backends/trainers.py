@@ -74,7 +74,8 @@ class GrpoTrainer(GRPOTrainer):
         if not (place := trainer._step % args.steps_per_generation):
             scored = trainer._generate_and_score_completions(batch)
             trainer._buffered_inputs = split_tensor_dict(scored, args.steps_per_generation)
-        return trainer._buffered_inputs[place]
+        inputs = trainer._buffered_inputs[place]
+        return inputs if args.beta else _without_idle_rows(inputs)
 
     def _calculate_rewards(self, *given: Any, **named: Any) -> Any:
         stock: Any = super()
@@ -82,13 +83,16 @@ class GrpoTrainer(GRPOTrainer):
         return self._latest_rewards
 
     def _generate_and_score_completions(self, *given: Any, **named: Any) -> Any:
-        """TRL counts tied groups by a float32 deviation, which for eight rewards of 1.2 is not zero."""
+        """In float32, eight rewards of 1.2 differ from their mean, so TRL would not see that they tie."""
         trainer: Any = self
         stock: Any = super()
         scored = stock._generate_and_score_completions(*given, **named)
         if trl.__version__.startswith(CHECKED_TRL) and trainer.model.training:
             lowest, highest = self._latest_rewards.view(-1, trainer.num_generations).aminmax(dim=1)
-            trainer._metrics["train"]["frac_reward_zero_std"][-1] = (lowest == highest).float().mean().item()
+            is_tied = (lowest == highest).repeat_interleave(trainer.num_generations)
+            trainer._metrics["train"]["frac_reward_zero_std"][-1] = is_tied.float().mean().item()
+            here = is_tied.view(self.accelerator.num_processes, -1)[self.accelerator.process_index]
+            scored["advantages"] = scored["advantages"].masked_fill(here, 0)
         return scored
 
     def _generate_single_turn(self, prompt_ids: Any, *rest: Any, **named: Any) -> Any:
@@ -135,6 +139,13 @@ class GrpoTrainer(GRPOTrainer):
             return torch.zeros(places.shape).masked_scatter(places, torch.cat(parts))
 
         return padded(scores), padded(entropies) if with_entropy else None, None
+
+
+def _without_idle_rows(inputs: dict[str, Any]) -> dict[str, Any]:
+    """With no KL term, a completion with no advantage has no gradient. One row stays, for the backward pass."""
+    is_kept = inputs["advantages"] != 0
+    is_kept[0] |= ~is_kept.any()
+    return inputs | {"completion_mask": inputs["completion_mask"] * is_kept[:, None]}
 
 
 @contextmanager
