@@ -1,4 +1,4 @@
-"""A run's verdicts and counts for each problem, without the questions or the text, and its GRPO curves.
+"""A run's verdicts and counts for each problem, without the questions or the text, and its training curves.
 
 `thinkshape compare` reads the files of problems. Usage: python benchmarks/keep_records.py RUN FOLDER
 """
@@ -26,3 +26,6 @@ for variant, stages in json.loads((run / "run.json").read_text(encoding="utf-8")
         log = read(run / stages["grpo"] / "metrics.jsonl")
         steps = ({key: step[key] for key in step if key.startswith(OF_A_STEP)} for step in log)
         write_jsonl(folder / "training" / f"{variant}.jsonl", steps)
+    for stage in ("sft", "grpo"):
+        if stage in stages and (measures := run / stages[stage] / "validation.jsonl").exists():
+            write_jsonl(folder / "validation" / f"{variant}_{stage}.jsonl", read(measures))
