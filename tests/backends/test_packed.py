@@ -259,15 +259,16 @@ def test_groups_that_stay_together_give_the_gradient_of_trls_shuffle(trained_run
 
 
 @pytest.mark.parametrize(
-    ("beta", "micro_batch_size", "scored"), [(0, 8, [4]), (0, 2, [1, 1, 2, 2]), (0.1, 8, [8])]
+    ("beta", "micro_batch_size", "scored"), [(0, 16, [8]), (0, 4, [1, 1, 4, 4]), (0.1, 16, [16])]
 )
 def test_a_tied_group_is_scored_only_for_the_kl_term_and_the_gradient_is_the_same(
     trained_run, tmp_path, monkeypatch, beta, micro_batch_size, scored
 ):
     def train():
-        changes = {"group_size": 4, "micro_batch_size": micro_batch_size, "beta": beta, "temperature": 1.3}
+        changes = {"group_size": 8, "micro_batch_size": micro_batch_size, "beta": beta, "temperature": 1.3}
         changes |= {"steps": 1, "learning_rate": 0.05, "engine": {"optim": "sgd"}}
-        trainer = small_grpo(trained_run, tmp_path, lambda **_: [1.2] * 4 + [0.0, 0.2, 0.4, 2.0], **changes)
+        rewards = [1.2] * 8 + [0.0, 0.2, 0.4, 2.0] * 2  # The mean of the first eight rounds in float32.
+        trainer = small_grpo(trained_run, tmp_path, lambda **_: rewards, **changes)
         trainer.train()
         return trainer.state.log_history[0]["grad_norm"], trainer.model.state_dict()
 

@@ -142,7 +142,7 @@ class GrpoTrainer(GRPOTrainer):
 
 
 def _without_idle_rows(inputs: dict[str, Any]) -> dict[str, Any]:
-    """With no KL term, a completion with no advantage has no gradient. One row stays, for the backward pass."""
+    """With no KL term, a completion with no advantage has no gradient. A pass needs one row."""
     is_kept = inputs["advantages"] != 0
     is_kept[0] |= ~is_kept.any()
     return inputs | {"completion_mask": inputs["completion_mask"] * is_kept[:, None]}
