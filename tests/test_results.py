@@ -13,6 +13,12 @@ from thinkshape.core.statistics import share_interval
 ROOT = Path(__file__).parents[1]
 LINES = (ROOT / "docs" / "results.md").read_text(encoding="utf-8").replace("\N{MINUS SIGN}", "-").splitlines()
 GAMING = {"SFT": "paper_sft", "GRPO, `paper`": "paper_grpo", "GRPO, `guarded`": "guarded_grpo"}
+ANSWERS_ONLY = {
+    "Graphs, SFT": "graph_sft",
+    "Graphs, GRPO": "graph_grpo",
+    "Prose, SFT": "plain_sft",
+    "Prose, GRPO": "plain_grpo",
+}
 THINKING = {
     "Full thinking": "base_{}_standard",
     "Thinking off": "base_{}_no-thinking",
@@ -31,6 +37,8 @@ SETTINGS_TRIED = {
 def records_of(problems, model):
     if model in GAMING:
         return ROOT / "results" / "diversity-gaming" / f"{GAMING[model]}_{problems}_standard.jsonl"
+    if model in ANSWERS_ONLY:
+        return ROOT / "results" / "answers-only" / f"{ANSWERS_ONLY[model]}_{problems}_standard.jsonl"
     return ROOT / "results" / "gsm8k-3b" / f"default_{THINKING[model].format(problems)}.jsonl"
 
 
@@ -48,10 +56,16 @@ def accuracy_tokens_and_overflows(records):
     )
 
 
-@pytest.mark.parametrize(("problems", "model"), ARMS)
-def test_accuracy_and_length_of_the_reasoning_model(problems, model):
+@pytest.mark.parametrize(("problems", "model"), [*ARMS, *product(["generated"], ANSWERS_ONLY)])
+def test_accuracy_and_length(problems, model):
     records = read_jsonl(records_of(problems, model))
     assert table_row(model, *accuracy_tokens_and_overflows(records)) in LINES
+
+
+@pytest.mark.parametrize(("model", "name"), ANSWERS_ONLY.items())
+def test_validation_curves(model, name):
+    curve = read_jsonl(ROOT / "results" / "answers-only" / "validation" / f"{name}.jsonl")
+    assert table_row(model, *(f"{100 * point['accuracy']:.3g}%" for point in curve)) in LINES
 
 
 @pytest.mark.parametrize("intervention", ["initial-truncation", "repetition-elimination"])
@@ -90,6 +104,8 @@ def test_accuracy_length_and_tags_under_each_diversity_reward(model):
     ("problems", "before", "after"),
     [
         *(("generated", *pair) for pair in combinations(GAMING, 2)),
+        *(("generated", f"{shape}, SFT", f"{shape}, GRPO") for shape in ("Graphs", "Prose")),
+        ("generated", "Prose, GRPO", "Graphs, GRPO"),
         *((problems, model, "Graphs") for problems, model in ARMS if model != "Graphs"),
         *((problems, "Full thinking", "Thinking off") for problems in PROBLEM_SETS),
     ],
