@@ -51,7 +51,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock --editable ".[train,dev]"
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock --editable ".[train,serve,dev]"
 	touch $@
 
 # Real Mermaid checks our reader and writer. Without Node, those tests skip.

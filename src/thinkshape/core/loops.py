@@ -17,22 +17,35 @@ PHRASE_WORDS = 15
 MIN_REPEATS = 8
 
 
+class LoopWatcher:
+    """Reads a text as it is written. It loops once a stretch with no new piece goes round ROUNDS times."""
+
+    def __init__(self) -> None:
+        self.loops = False
+        self._unread = ""
+        self._seen: set[int] = set()
+        self._stretch: set[int] = set()
+        self._length = 0
+
+    def add(self, more: str) -> bool:
+        """Whether the text so far loops. How it was divided makes no difference."""
+        text, read = self._unread + more, 0
+        while not self.loops and len(text) > read + STEP + PIECE:
+            pieces = {hash(text[start : start + PIECE]) for start in range(read, read + STEP)}
+            read += STEP
+            if pieces <= self._seen:
+                self._stretch |= pieces
+                self._length += STEP
+                self.loops = self._length >= max(SHORTEST_LOOP, ROUNDS * len(self._stretch))
+            else:
+                self._seen |= pieces
+                self._stretch, self._length = set(), 0
+        self._unread = "" if self.loops else text[read:]
+        return self.loops
+
+
 def is_looping(text: str) -> bool:
-    """Whether a stretch with no new piece goes round ROUNDS times. Once true, no more text makes it false."""
-    seen: set[int] = set()
-    stretch: set[int] = set()
-    length = 0
-    for end in range(STEP, len(text) - PIECE, STEP):
-        pieces = {hash(text[start : start + PIECE]) for start in range(end - STEP, end)}
-        if pieces <= seen:
-            stretch |= pieces
-            length += STEP
-            if length >= max(SHORTEST_LOOP, ROUNDS * len(stretch)):
-                return True
-        else:
-            seen |= pieces
-            stretch, length = set(), 0
-    return False
+    return LoopWatcher().add(text)
 
 
 def loop_start(text: str, min_repeats: int = MIN_REPEATS) -> int | None:

@@ -35,6 +35,8 @@ class Completion:
     `thinking_open` says that the prompt ended inside the thinking, so text with no closing tag is no reply.
     `discarded_tokens` were generated on the way, and are in neither the text nor `tokens`.
     `finish_reason` is "length" at the cap, "error" for a failed call, and "content_filter" for a refusal.
+    `logprob` is the sum over its tokens, where the request asked for it and the model gives it.
+    `calls` is how many a decoding made for it, and `prompt_tokens` are those of them all.
     """
 
     text: str
@@ -45,6 +47,8 @@ class Completion:
     finish_reason: FinishReason = "stop"
     thinking_open: bool = False
     discarded_tokens: int = 0
+    logprob: float | None = None
+    calls: int = 1
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "text", to_think_tags(self.text))
@@ -61,6 +65,8 @@ class Request:
     `schema` is a JSON schema for the reply, and `thinking=False` switches thinking off; a model that cannot
     do either ignores it. `purpose` names the call, so that it can be sent to a model of its own.
     `tools` are the functions that the conversation may call, as OpenAI's API describes them.
+    The text ends before the first of `stop`, whose tokens are counted. With `stop_loops`, the model watches
+    the thinking as it is written, and cancels the rest once that loops: the finish reason is then "length".
     """
 
     messages: Sequence[Message]
@@ -72,10 +78,14 @@ class Request:
     thinking: bool = True
     purpose: str = ""
     tools: Sequence[Mapping[str, Any]] = ()
+    stop: Sequence[str] = ()
+    stop_loops: bool = False
+    logprobs: bool = False
 
     def as_dict(self) -> dict[str, Any]:
-        """Without empty `tools`, so that saved calls keep their names."""
-        return {name: value for name, value in asdict(self).items() if value or name != "tools"}
+        """Without the options that are not used, so that saved calls keep their names."""
+        options = ("tools", "stop", "stop_loops", "logprobs")
+        return {name: value for name, value in asdict(self).items() if value or name not in options}
 
 
 @dataclass(frozen=True)

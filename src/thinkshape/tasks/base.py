@@ -24,6 +24,7 @@ class Problem:
     `instruction_id_list` and `kwargs`.
     The question is the last user turn of a conversation. `history` has the turns before it, with any system
     prompt, and `tool_turns` the calls and results after it. `tools` describes what may be called.
+    `group` is its value in the column that `--by` names.
     """
 
     question: str
@@ -35,6 +36,7 @@ class Problem:
     history: Sequence[Message] = field(default=(), hash=False)
     tool_turns: Sequence[Message] = field(default=(), hash=False)
     tools: Sequence[Mapping[str, Any]] = field(default=(), hash=False)
+    group: str = ""
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "answer", _as_text(self.answer))
@@ -50,9 +52,8 @@ class Problem:
 
     def as_dict(self) -> dict[str, Any]:
         """A lone question has no conversation's fields, so that the stages stored for it keep their names."""
-        return {
-            name: value for name, value in asdict(self).items() if value or name not in CONVERSATION_FIELDS
-        }
+        optional = (*CONVERSATION_FIELDS, "group")
+        return {name: value for name, value in asdict(self).items() if value or name not in optional}
 
     @property
     def task(self) -> "Task":

@@ -1,0 +1,1 @@
+"""An OpenAI-compatible proxy that applies a policy."""
