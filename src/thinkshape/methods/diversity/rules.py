@@ -7,7 +7,7 @@ from fractions import Fraction
 from functools import cache
 
 from thinkshape.core.tags import CANDIDATE, TRANSITION, Span, without_overlaps
-from thinkshape.methods.diversity.mentions import MAX_LENGTH, find_mentions
+from thinkshape.tasks.mentions import MAX_LENGTH, find_mentions
 from thinkshape.text import canonical_value, content_words, sentence_spans, split_sentences
 
 WINDOW = 80  # characters that are read on either side of a value

@@ -10,9 +10,9 @@ from thinkshape.core.errors import Rejected
 from thinkshape.core.tags import CANDIDATE, TRANSITION, Span, without_overlaps
 from thinkshape.core.types import Model, Request
 from thinkshape.methods.asking import Form, ask, shown, teacher_request
-from thinkshape.methods.diversity.mentions import MAX_LENGTH, find_mentions
 from thinkshape.tasks import judge
 from thinkshape.tasks.base import Problem
+from thinkshape.tasks.mentions import MAX_LENGTH, find_mentions
 from thinkshape.text import canonical_value, sentence_spans
 from thinkshape.text.numbers import SPELLED_NUMBER
 
