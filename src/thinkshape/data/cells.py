@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from functools import lru_cache
@@ -54,7 +54,7 @@ class Cells:
     def check_columns(self) -> None:
         for role, name in self.absent.items():
             raise self.error(
-                f"there is no column {name!r} for the {role}. {self._listing()} Name one of them."
+                f"there is no column {name!r} for the {role}. {listing(self.row.cells)} Name one of them."
             )
 
     def error(self, message: str) -> UserError:
@@ -68,7 +68,7 @@ class Cells:
                 f"the {role} (column {self.column(role)!r}) {fault}. Fill it in or remove the row."
             )
         return self.error(
-            f"there is no {role} column. {self._listing()} Rename one to {role!r}, "
+            f"there is no {role} column. {listing(self.row.cells)} Rename one to {role!r}, "
             f"or set columns to say which is the {role}."
         )
 
@@ -129,6 +129,8 @@ class Cells:
 
     def lookup(self, name: str) -> dict[str, Any]:
         """The cells of this name. `outer.inner` reaches into an object, and `outer.0` into a list."""
+        if "[" in name and name not in self.row.cells:
+            name = _INDEX.sub(r".\1", name)
         if spellings := self._spellings.get(normal_name(name)):
             return {spelling: self.row.cells[spelling] for spelling in spellings}
         outer, dot, inner = name.rpartition(".")
@@ -162,12 +164,12 @@ class Cells:
             return laid_out
         if name in self.row.cells:
             return {name: self.row.cells[name]}
-        return self.lookup(_INDEX.sub(r".\1", name))
+        return self.lookup(name)
 
-    def _listing(self) -> str:
-        names = [repr(name[:60]) for name in list(self.row.cells)[:40]]
-        more = ", ..." if len(self.row.cells) > len(names) else ""
-        return f"The columns are: {', '.join(names) or 'none'}{more}."
+
+def listing(columns: Collection[str]) -> str:
+    names = [repr(name[:60]) for name in list(columns)[:40]]
+    return f"The columns are: {', '.join(names) or 'none'}{', ...' if len(columns) > len(names) else ''}."
 
 
 @lru_cache(maxsize=64)

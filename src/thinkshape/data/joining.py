@@ -4,12 +4,14 @@ import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion
 from thinkshape.data.cells import Cells
 from thinkshape.data.choices import listed, option_texts, take_options
 from thinkshape.data.endings import SETUP_COLUMNS, saved_prompts
+from thinkshape.data.groups import Grouping
 from thinkshape.data.outputs import outputs_with_cells
 from thinkshape.data.records import KEY, key_text
 from thinkshape.tasks import Problem
@@ -29,19 +31,19 @@ def joined_outputs(
     problems: Sequence[Problem],
     name: str,
     *,
-    columns: Mapping[str, str] | None = None,
-    thinking_open: bool | None = None,
     is_order_unknown: bool = False,
-    markers: Sequence[str] | None = None,
+    by: str | None = None,
+    **options: Any,
 ) -> Iterator[tuple[Problem, Completion]]:
     """Each output with its problem of the source `name`. The output's other columns stay in `meta`.
 
     With `is_order_unknown`, each output must show that it saw the options in the source's order.
+    The column `by` may be the file's or the source's. `options` are those of `outputs_with_cells`.
     """
-    index = _Index(problems)
+    index, grouping = _Index(problems), Grouping(by)
     unmatched: list[str] = []
     count = 0
-    for (own, completion, *_), cells in outputs_with_cells(path, columns, None, thinking_open, markers):
+    for (own, completion, *_), cells in outputs_with_cells(path, **options):
         # An output with no id is given its row's number, which says nothing about its problem.
         key = key_text(cells.peek("id")) or ("" if cells.is_named("id") else key_text(cells.other(KEY)))
         problem = index.find(key, own.question)
@@ -65,13 +67,17 @@ def joined_outputs(
             raise _disagreement(problem, reference, cells, name)
         # A source may be the log of another model.
         setup = {key: own.meta[key] for key in SETUP_COLUMNS if key in own.meta}
-        yield replace(problem, meta={**own.meta, **problem.meta, **setup}), completion
+        yield (
+            grouping.grouped(replace(problem, meta={**own.meta, **problem.meta, **setup}), cells),
+            completion,
+        )
     if count:
         raise UserError(
             f"{count:,} output(s) match no problem of {name} by id or by question: {'; '.join(unmatched)}"
             f"{'; ...' if count > len(unmatched) else ''}. Check --on and --split, or name the column with "
             "--column id=NAME or --column question=NAME."
         )
+    grouping.check(path)
 
 
 class _Index:

@@ -15,6 +15,7 @@ from thinkshape.data.cells import Cells, as_truth, as_typed
 from thinkshape.data.counts import read_count, read_counts
 from thinkshape.data.endings import Ending, Survey, call_ending, has_verdict, stated_reason
 from thinkshape.data.files import read_rows
+from thinkshape.data.groups import Grouping
 from thinkshape.data.records import lacks_answer, model_text, read_problem
 from thinkshape.data.rows import checked_columns, normal_name
 from thinkshape.data.spreadsheets import TOTALS
@@ -35,20 +36,9 @@ class SavedOutput(NamedTuple):
     has_text: bool
 
 
-def read_outputs(
-    path: str | os.PathLike[str],
-    *,
-    columns: Mapping[str, str] | None = None,
-    kind: str | None = None,
-    thinking_open: bool | None = None,
-    markers: Sequence[str] | None = None,
-) -> Iterator[tuple[Problem, Completion]]:
-    """Each output in a file. A question or an answer that the file lacks is "".
-
-    `kind` and `thinking_open` override what the file says or shows.
-    """
-    outputs = outputs_with_cells(path, columns, kind, thinking_open, markers)
-    return ((output.problem, output.completion) for output, _ in outputs)
+def read_outputs(path: str | os.PathLike[str], **options: Any) -> Iterator[tuple[Problem, Completion]]:
+    """Each output in a file, with the options of `outputs_with_cells`."""
+    return ((output.problem, output.completion) for output, _ in outputs_with_cells(path, **options))
 
 
 def read_saved_outputs(path: str | os.PathLike[str], **options: Any) -> Iterator[SavedOutput]:
@@ -58,14 +48,20 @@ def read_saved_outputs(path: str | os.PathLike[str], **options: Any) -> Iterator
 
 def outputs_with_cells(
     path: str | os.PathLike[str],
+    *,
     columns: Mapping[str, str] | None = None,
     kind: str | None = None,
     thinking_open: bool | None = None,
     markers: Sequence[str] | None = None,
+    by: str | None = None,
     verdicts_suffice: bool = False,
 ) -> Iterator[tuple[SavedOutput, Cells]]:
+    """A question or an answer that the file lacks is "". The column `by` gives each problem its `group`.
+
+    `kind` and `thinking_open` override what the file says or shows.
+    """
     task = None if kind is None else task_named(kind)
-    named = checked_columns(columns, with_verdict=verdicts_suffice)
+    named, grouping = checked_columns(columns, with_verdict=verdicts_suffice), Grouping(by)
 
     def rows() -> Iterator[Cells]:
         return (Cells(row, named, markers) for row in read_rows(path, named))
@@ -84,6 +80,7 @@ def outputs_with_cells(
         else:
             cells.check_columns()
         _check_is_output(cells, text, counts, verdicts_suffice)
+        is_ours = cells.has("discarded_tokens")  # Elsewhere, `calls` and `group` may mean something else.
         completion = Completion(
             as_fragment(text) if text and reason == "content_filter" else text or "",
             **counts._asdict(),
@@ -91,14 +88,20 @@ def outputs_with_cells(
             finish_reason=reason,
             thinking_open=survey.is_open(ending) if thinking_open is None else thinking_open,
             discarded_tokens=read_count(cells, "discarded_tokens") or 0,
+            calls=((is_ours or cells.is_named("calls")) and read_count(cells, "calls")) or 1,
         )
+        group = ""
+        if is_ours and "group" in cells.row.cells:
+            cells.taken.add("group")
+            group = as_typed(cells.row.cells["group"])
         # The completion is no trace here: it would supply the answer that it is graded against.
         problem = read_problem(cells, number, task)
         correct = _verdict(cells, verdicts_suffice and lacks_answer(problem) and reason not in UNANSWERED)
         meta = dict(problem.meta)
-        if result := {key: meta.pop(key) for key in RESULT_KEYS if key in meta}:
-            problem = replace(problem, meta=meta)
+        result = {key: meta.pop(key) for key in RESULT_KEYS if key in meta}
+        problem = grouping.grouped(replace(problem, meta=meta, group=group), cells)
         yield SavedOutput(problem, completion, result | {"correct": correct}, text is not None), cells
+    grouping.check(path)
 
 
 def has_ids(path: str | os.PathLike[str], columns: Mapping[str, str] | None) -> bool:

@@ -19,6 +19,7 @@ from thinkshape.data.counts import read_counts
 from thinkshape.data.endings import Ending, Survey, call_ending, read_ending
 from thinkshape.data.files import EXTENSIONS, read_rows
 from thinkshape.data.generator import generate_problems
+from thinkshape.data.groups import Grouping
 from thinkshape.data.hub import read_dataset
 from thinkshape.data.layouts import laid_out
 from thinkshape.data.named_sets import named_rows, named_set
@@ -60,6 +61,7 @@ def load_problems(
     folder: str | os.PathLike[str] | None = None,
     needs_answer: bool = True,
     markers: Sequence[str] | None = None,
+    by: str | None = None,
 ) -> list[Problem]:
     """Read problems from a file, a hub data set or a folder like one, a benchmark's name or "generated".
 
@@ -68,18 +70,21 @@ def load_problems(
     "answers" gives them none.
     For a benchmark, `seed` shuffles the choices, and `folder` (or THINKSHAPE_DATA) holds a local copy.
     With `needs_answer=False`, rows may be bare prompts, and a model's reply is never taken for the answer.
-    `markers` open and close the thinking in traces.
+    `markers` open and close the thinking in traces. The column `by` gives each problem its `group`.
     Input that cannot be read in full raises UserError.
     """
     task = None if kind is None else task_named(kind)
-    columns = checked_columns(columns)
+    columns, grouping = checked_columns(columns), Grouping(by)
     if limit is not None and (not isinstance(limit, int) or limit < 1):
         raise UserError(f"limit must be a whole number, 1 or more, not {limit!r}.")
     if source == GENERATED:
         if columns:
             raise UserError("Generated problems have no columns. Leave them out.")
         _check_task(task, DEFAULT_TASK, "Generated problems")
-        return generate_problems(split or "train", limit or GENERATED_COUNT, seed or 0, config)
+        made = generate_problems(split or "train", limit or GENERATED_COUNT, seed or 0, config)
+        problems = list(map(grouping.grouped, made))
+        grouping.check(source)
+        return problems
     if named := named_set(source, folder):
         if config not in (None, named.config):
             raise UserError(
@@ -95,11 +100,12 @@ def load_problems(
     for number, row in rows:
         try:
             cells = Cells(_prepared(row, columns, task, seed, named), columns, markers)
-            read.append(_read(cells, number, task, needs_answer, named))
+            found = _read(cells, number, task, needs_answer, named)
         except Rejected as rejection:
             left_out[rejection.reason] += 1
             continue
-        problem = read[-1].problem
+        problem = grouping.grouped(found.problem, cells)
+        read.append(found._replace(problem=problem))
         if asked.setdefault(problem.id, whole := transcript(problem)) != whole:
             raise cells.error(
                 f"an earlier row has the id {problem.id!r} and another question. "
@@ -112,6 +118,7 @@ def load_problems(
         note(f"{source}: {left_out.total():,} row(s) cannot be used, and are left out ({reasons}).")
     if not read:
         raise UserError(f"{source} has no usable rows in this split. Choose another split or slice.")
+    grouping.check(source)
     survey = Survey(str(source), (row.ending for row in read))
     return [_with_ending(row, survey) for row in read]
 

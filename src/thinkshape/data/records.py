@@ -32,7 +32,7 @@ _LISTED = re.compile(r"""\[(['"])([^'"]*+)\1\]""")
 
 def read_problem(cells: Cells, number: int, task: Task | None, spare_answer: str = "") -> Problem:
     """`task` overrides the row's own. `spare_answer` is for a row that has no reference."""
-    question, *turns = read_conversation(cells)
+    question, history, tool_turns, tools = read_conversation(cells)
     own_task = _stated_task(cells)
     working, answer = _reference(cells, task or own_task)
     trace = _solution(cells) or working or None
@@ -55,7 +55,7 @@ def read_problem(cells: Cells, number: int, task: Task | None, spare_answer: str
             own_task, meta, answer = candidate, found, answer if cells.has("answer") else ""
             break
     kind = (task or own_task or task_for(answer)).name
-    return Problem(question, answer, row_id or str(number), kind, trace, meta, *turns)
+    return Problem(question, answer, row_id or str(number), kind, trace, meta, history, tool_turns, tools)
 
 
 def lacks_answer(problem: Problem) -> bool:

@@ -33,6 +33,7 @@ _USUAL_NAMES = {
     "thinking_tokens": "thinking_tokens reasoning_tokens",
     "prompt_tokens": "prompt_tokens input_tokens",
     "discarded_tokens": "discarded_tokens",
+    "calls": "calls",
     "max_tokens": "max_tokens",
     "finish_reason": "finish_reason | done_reason finish_details meta_info.finish_reason "
     "details.finish_reason | stop_reason",
@@ -45,7 +46,10 @@ _USUAL_NAMES = {
 }
 USUAL_NAMES = {role: [group.split() for group in names.split("|")] for role, names in _USUAL_NAMES.items()}
 # Titles and wrappers have these words too, so they do not show where the rows begin.
-_COMMON_WORDS = ("truncated", "finished", "error", "status", "correct", "system", "history", "tools", "usage")
+_COMMON_WORDS = (
+    *("truncated", "finished", "error", "status", "correct"),
+    *("system", "history", "tools", "usage", "calls"),
+)
 
 
 @dataclass(frozen=True)

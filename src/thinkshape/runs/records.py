@@ -86,10 +86,12 @@ class Output:
     def to_json(self) -> Record:
         written, grade = asdict(self.completion), asdict(self.grade)
         text, details = written.pop("text"), grade.pop("details")
+        del written["logprob"]
         record = problem_fields(self.problem) | {"trace": self.problem.trace}
         record |= {"completion": text if self.has_text else None} | written | grade | details
-        if self.grade.grader is None:
-            del record["grader"]
+        for name, usual in (("grader", None), ("calls", 1)):
+            if record[name] == usual:
+                del record[name]
         if self.terms is not None:
             record |= {"reward": self.reward, "terms": dict(self.terms)}
         if self.terms is not None or self.metrics:
@@ -160,7 +162,7 @@ class Sampling:
 
 @dataclass(frozen=True)
 class Totals:
-    """A summary of outputs. Tokens, `instruction_scores`, `reward`, `terms` and `metrics` are means.
+    """A summary of outputs. Tokens, `calls`, `instruction_scores`, `reward`, `terms` and `metrics` are means.
 
     `unanswered` counts the problems that have no output, where the outputs were joined to a source.
     """
@@ -179,6 +181,7 @@ class Totals:
     tokens_estimated: bool = False
     discarded_tokens: float = 0.0
     prompt_tokens: float | None = None
+    calls: float = 1.0
     instruction_scores: Mapping[str, float] = field(default_factory=dict)
     thinking_tokens: float = 0.0
     reply_tokens: float = 0.0
@@ -251,7 +254,7 @@ class Tally:
             self._sum("instruction_scores", {f"prompt_{reading}": all(followed)})
             for each in followed:
                 self._sum("instruction_scores", {f"instruction_{reading}": each})
-        self._sum("", _token_counts(completion) | {"reward": output.reward})
+        self._sum("", _token_counts(completion) | {"calls": completion.calls, "reward": output.reward})
         self._sum("terms", output.terms or {})
         self._sum("metrics", output.metrics)
 
@@ -287,7 +290,7 @@ def problem_key(problem: Problem) -> bytes:
 
 def problem_fields(problem: Problem) -> Record:
     named = {"id": problem.id, "question": problem.question, "answer": problem.answer, "kind": problem.kind}
-    rest = {name: getattr(problem, name) for name in CONVERSATION_FIELDS}
+    rest = {name: getattr(problem, name) for name in (*CONVERSATION_FIELDS, "group")}
     return named | {name: value for name, value in ({"meta": dict(problem.meta)} | rest).items() if value}
 
 

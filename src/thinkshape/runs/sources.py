@@ -94,9 +94,10 @@ def load_source(
     *,
     needs_answer: bool = True,
     markers: Sequence[str] | None = None,
+    by: str | None = None,
 ) -> list[Problem]:
     """`generated_split` is what the problems are for, and the default split of any source with a name."""
-    options = source.model_dump(exclude={"source", "name", "sample"})
+    options = source.model_dump(exclude={"source", "name", "sample"}) | {"markers": markers, "by": by}
     named = named_set(source.source, source.folder)
     if source.source == GENERATED:
         options["split"] = source.split or generated_split
@@ -105,11 +106,11 @@ def load_source(
     elif source.sample:
         options["seed"] = None  # It is the draw's alone.
     try:
-        problems = load_problems(source.source, needs_answer=needs_answer, markers=markers, **options)
+        problems = load_problems(source.source, needs_answer=needs_answer, **options)
     except NoAnswer:
         if not can_grade(Problem("", ""), verifier):  # A user's own verifier may grade with no reference.
             raise
-        problems = load_problems(source.source, needs_answer=False, markers=markers, **options)
+        problems = load_problems(source.source, needs_answer=False, **options)
     if source.sample:
         problems = _drawn(problems, source.sample, source)
     try:
