@@ -4,7 +4,8 @@ It is our own rather than `generate`, because each request has its own cap and s
 sequence should leave the batch, and give its place to the next, instead of waiting for the longest one.
 """
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import torch
@@ -19,13 +20,38 @@ from thinkshape.models.hardware import spare_memory
 FREE_SHARE = 1 / 8
 # Of the spare memory, for the KV cache. The rest is for its growth and for a pass.
 CACHE_SHARE = 1 / 2
+# Jobs join only while the cache is no fuller than this, so that they need not leave again at once.
+JOINING_SHARE = 3 / 4
 
 
-class Job(NamedTuple):
+@dataclass(eq=False)
+class Job:
+    """A sequence as it is written. It ends at its cap, with one of `stops`, or when `watch` says so.
+
+    `logprobs` gains each token's, unless it is None. `on_progress` gets shares of the job, as they pass.
+    """
+
     prompt: list[int]
     max_tokens: int
     temperature: float
     seed: int
+    stops: Collection[int] = ()
+    watch: Callable[[list[int]], bool] = lambda _: False
+    logprobs: list[float] | None = None
+    on_progress: Callable[[float], object] = lambda _: None
+    written: list[int] = field(default_factory=list, init=False)
+    is_done: bool = field(default=False, init=False)
+
+    def __len__(self) -> int:
+        return len(self.prompt) + len(self.written)
+
+    def add(self, token: int, logprob: float) -> None:
+        self.written.append(token)
+        if self.logprobs is not None:
+            self.logprobs.append(logprob)
+        left = self.max_tokens - len(self.written)
+        self.is_done = token in self.stops or self.watch(self.written) or left <= 0
+        self.on_progress((1 + left * self.is_done) / self.max_tokens)
 
 
 class Branch(NamedTuple):
@@ -83,93 +109,114 @@ def cached_numbers(config: Any) -> int:
     return int(2 * config.num_hidden_layers * (getattr(config, "num_key_value_heads", None) or heads) * width)
 
 
+class Batch:
+    """At most `width` jobs are written at once, and fewer where their KV cache would outgrow the memory.
+
+    The shortest then wait, and are read again later. On the packed path, a waiting job takes a finished
+    one's place, and jobs share a row while their text is the same.
+    """
+
+    def __init__(self, model: Any, width: int) -> None:
+        self._model, self._width, self._packs = model, width, can_refill(model)
+        token_bytes = cached_numbers(model.config.get_text_config()) * model.dtype.itemsize
+        self._room = spare_memory() * CACHE_SHARE / max(token_bytes, 1)  # In tokens.
+        self._waiting: list[Job] = []
+        self._running: dict[Branch, list[Job]] = {}
+        self._generators: dict[Job, torch.Generator] = {}
+        self._decoder: Any = None
+
+    def __len__(self) -> int:
+        return len(self._generators)
+
+    def add(self, job: Job) -> None:
+        self._waiting.append(job)
+        self._generators[job] = torch.Generator().manual_seed(job.seed)
+
+    def step(self) -> list[Job]:
+        """Writes one more token of each job in the batch, and gives those that have ended."""
+        # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
+        with torch.inference_mode() if self._packs else torch.no_grad():
+            rows, logits = self._next_logits()
+            generators = [[self._generators[job] for job in row] for row in rows]
+            chosen = _choose(logits, [row[0].temperature for row in rows], generators)
+            is_wanted = any(job.logprobs is not None for row in rows for job in row)
+            logprobs = logits.log_softmax(-1).gather(1, chosen) if is_wanted else torch.zeros(chosen.shape)
+        self._running, ended = {}, []
+        for row, drawn in enumerate(zip(rows, chosen.tolist(), logprobs.tolist(), strict=True)):
+            for job, token, logprob in zip(*drawn, strict=False):
+                job.add(token, logprob)
+                if job.is_done:
+                    ended.append(job)
+                    del self._generators[job]
+                else:
+                    self._running.setdefault(Branch(row, token), []).append(job)
+        self._make_room()
+        return ended
+
+    def _next_logits(self) -> tuple[list[list[Job]], Tensor]:
+        order = _with_fewest_moves(list(self._running))
+        rows, logits = [self._running[branch] for branch in order], []
+        if rows:
+            latest = torch.tensor([branch.token for branch in order], device=self._model.device)
+            logits.append(self._decoder.step([branch.row for branch in order], latest))
+        else:
+            self._decoder = (PackedDecoder if self._packs else PaddedDecoder)(self._model)
+        if joining := self._admit([job for row in rows for job in row]):
+            logits.append(self._decoder.join([row[0].prompt + row[0].written for row in joining]))
+        return rows + joining, torch.cat(logits) if len(logits) > 1 else logits[0]
+
+    def _admit(self, running: list[Job]) -> list[list[Job]]:
+        """The rows that join. Every row of the cache is as long as the longest."""
+        if running and not self._packs:
+            return []
+        if not self._packs:
+            self._waiting.sort(key=len, reverse=True)  # Prompts of like length need less padding.
+        size, longest = len(running), max(map(len, running), default=0)
+        for job in self._waiting[: self._width - size]:
+            longest = max(longest, len(job))
+            if size and (size + 1) * longest > self._room * JOINING_SHARE:
+                break
+            size += 1
+        count = size - len(running)
+        if running and count < min(size * FREE_SHARE, len(self._waiting)):
+            return []
+        alike: dict[object, list[Job]] = {}
+        for job in self._waiting[:count]:
+            key = (job.temperature, *job.prompt, *job.written) if self._packs else job
+            alike.setdefault(key, []).append(job)
+        del self._waiting[:count]
+        return list(alike.values())
+
+    def _make_room(self) -> None:
+        running = [job for row in self._running.values() for job in row]
+        running.sort(key=len, reverse=True)
+        if running and (leaving := running[max(1, int(self._room / len(running[0]))) :]):
+            self._waiting[:0] = leaving
+            rows = ((at, [job for job in row if job not in leaving]) for at, row in self._running.items())
+            self._running = {branch: row for branch, row in rows if row}
+        if not self._running:
+            self._decoder = None
+
+
 def write(
     model: Any,
     jobs: Sequence[Job],
-    stops: Container[int],
-    on_progress: Callable[[float], object],
+    stops: Collection[int],
+    on_progress: Callable[[float], object] = lambda _: None,
     width: int | None = None,
 ) -> list[list[int]]:
-    """Each job's tokens, with the one that stopped it. `on_progress` gets shares of a job, as they pass.
-
-    At most `width` jobs are in the batch. On the packed path, they share a row while their text is the same.
-    If the KV cache would outgrow the memory, the batch is halved, and its shortest jobs start again later.
-    """
-    packs, places = can_refill(model), width or len(jobs)
-    generators = [torch.Generator().manual_seed(job.seed) for job in jobs]
-    written: list[list[int]] = [[] for _ in jobs]
-    waiting = list(range(len(jobs)))
-    active: list[list[int]] = []  # The jobs of each row.
-
-    token_bytes = cached_numbers(model.config.get_text_config()) * model.dtype.itemsize
-    room = spare_memory() * CACHE_SHARE
-
-    def length(index: int) -> int:
-        return len(jobs[index].prompt) + len(written[index])
-
-    def fitting_width(running: list[int]) -> int:
-        """Every row of the cache is as long as the longest."""
-        batch = (running + waiting[:places] if packs or not running else running)[:places]
-        size, row_bytes = len(batch), max(map(length, batch), default=0) * token_bytes
-        while size > 1 and size * row_bytes > room:
-            size //= 2
-        return size if size < len(batch) else places
-
-    def put_back(index: int) -> None:
-        on_progress(-len(written[index]) / jobs[index].max_tokens)
-        written[index].clear()
-        generators[index].manual_seed(jobs[index].seed)
-        waiting.append(index)
-
-    def admit(free: int) -> list[list[int]]:
-        alike: dict[object, list[int]] = {}
-        for index in waiting[:free]:
-            job = jobs[index]
-            alike.setdefault((job.temperature, *job.prompt) if packs else index, []).append(index)
-        del waiting[:free]
-        active.extend(alike.values())
-        return [jobs[row[0]].prompt for row in alike.values()]
-
-    # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
-    with torch.inference_mode() if packs else torch.no_grad():
-        while active or waiting:
-            places = places if active else fitting_width([])
-            free = places - sum(map(len, active))
-            if not active:
-                decoder = PackedDecoder(model) if packs else PaddedDecoder(model)
-                logits = decoder.join(admit(free))
-            elif packs and waiting and free >= min(places * FREE_SHARE, len(waiting)):
-                logits = torch.cat([logits, decoder.join(admit(free))])
-            temperatures = [jobs[row[0]].temperature for row in active]
-            chosen = _choose(logits, temperatures, [[generators[index] for index in row] for row in active])
-            branches: dict[Branch, list[int]] = {}
-            for row, (indices, tokens) in enumerate(zip(active, chosen, strict=True)):
-                for index, token in zip(indices, tokens, strict=True):
-                    written[index].append(token)
-                    left = jobs[index].max_tokens - len(written[index])
-                    on_progress((1 + left if token in stops else 1) / jobs[index].max_tokens)
-                    if left > 0 and token not in stops:
-                        branches.setdefault(Branch(row, token), []).append(index)
-            running = [index for indices in branches.values() for index in indices]
-            if running and len(running) > (places := fitting_width(running)):
-                for index in sorted(running, key=length, reverse=True)[places:]:
-                    put_back(index)
-                going_on = {
-                    branch: [i for i in indices if written[i]] for branch, indices in branches.items()
-                }
-                branches = {branch: indices for branch, indices in going_on.items() if indices}
-            order = _with_fewest_moves(list(branches))
-            active[:] = [branches[branch] for branch in order]
-            if active:
-                latest = torch.tensor([branch.token for branch in order], device=logits.device)
-                logits = decoder.step([branch.row for branch in order], latest)
-    return written
+    """Each job's tokens, with the one that stopped it."""
+    batch = Batch(model, width or len(jobs))
+    jobs = [replace(job, stops=stops, on_progress=on_progress) for job in jobs]
+    for job in jobs:
+        batch.add(job)
+    while batch:
+        batch.step()
+    return [job.written for job in jobs]
 
 
-def _choose(
-    logits: Tensor, temperatures: list[float], generators: list[list[torch.Generator]]
-) -> list[list[int]]:
-    """For each row, a token for each of its generators."""
+def _choose(logits: Tensor, temperatures: list[float], generators: list[list[torch.Generator]]) -> Tensor:
+    """For each row, a token for each of its generators, and then padding."""
     chosen = logits.argmax(-1, keepdim=True).repeat(1, max(map(len, generators)))
     if sampled := [row for row, temperature in enumerate(temperatures) if temperature]:
         # One draw for each job, where `multinomial` makes one for each word of the vocabulary.
@@ -180,7 +227,7 @@ def _choose(
         scaled = logits[sampled] / logits.new_tensor([[temperatures[row]] for row in sampled])
         running = scaled.softmax(-1).cumsum(-1, dtype=torch.float64)
         chosen[sampled] = torch.searchsorted(running, (1 - draws.to(running)) * running[:, -1:])
-    return [tokens[: len(row)] for tokens, row in zip(chosen.tolist(), generators, strict=True)]
+    return chosen
 
 
 def _with_fewest_moves(branches: list[Branch]) -> list[Branch]:

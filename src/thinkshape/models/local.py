@@ -10,8 +10,9 @@ from thinkshape.core.types import Completion, Request
 from thinkshape.cpu.int8 import store_in_int8
 from thinkshape.cpu.layouts import store_by_columns, store_in_blocks
 from thinkshape.models.checkpoint import Checkpoint
-from thinkshape.models.generation import Job, can_refill, write
+from thinkshape.models.generation import Batch, Job, can_refill
 from thinkshape.models.hardware import device
+from thinkshape.models.watch import Watch
 
 
 def load_to_generate(checkpoint: Checkpoint) -> Any:
@@ -44,6 +45,9 @@ class LocalModel:
         """Whether it gains from being given more than a batch."""
         return self._batch_size is not None and can_refill(self._model)
 
+    def can_continue(self) -> bool:
+        return True
+
     def count_tokens(self, text: str) -> int:
         return len(self._chat.encode(text))
 
@@ -54,12 +58,13 @@ class LocalModel:
     def check_fits(self, request: Request, what: str = "The request", cure: str = "") -> None:
         """For a cap that the user chose. One that is the default or more means "what the context leaves"."""
         room = request.max_tokens if request.max_tokens < ROOM_TO_THINK else LEAST_ROOM
-        self._job(request, room, what, cure)
+        self._prompt(request, room, what, cure)
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
-        jobs = [self._job(request, min(request.max_tokens, LEAST_ROOM)) for request in requests]
-        written = self._write(jobs) if jobs else []
-        return [self._completion(*parts) for parts in zip(requests, jobs, written, strict=True)]
+        begun = [self._begin(request) for request in requests]
+        if begun:
+            self._write([job for job, _ in begun])
+        return [self._completion(*each) for each in begun]
 
     def unload(self) -> None:
         self.__dict__.pop("_model", None)
@@ -68,31 +73,49 @@ class LocalModel:
     def _model(self) -> Any:
         return load_to_generate(self.checkpoint) if self._weights is None else self._weights
 
-    def _job(
+    def _prompt(
         self, request: Request, room: int, what: str = "The request", cure: str = "Shorten the problem."
-    ) -> Job:
-        """With the cap lowered to what the context leaves, which must be at least `room`."""
-        prompt = self._chat.prompt_ids(request.messages, request.prefix, request.thinking, request.tools)
+    ) -> tuple[list[int], bool]:
+        """Its tokens, which must leave `room` in the context, and whether it ends inside the thinking."""
+        text, is_open = self._chat.start(request.messages, request.prefix, request.thinking, request.tools)
+        prompt = self._chat.encode(text)
         self.checkpoint.check_fits(len(prompt) + room, f"{what}, with {room:,} tokens to answer in,", cure)
-        cap, context = request.max_tokens, self.checkpoint.context_length
-        return Job(
-            prompt, min(cap, context - len(prompt)) if context else cap, request.temperature, request.seed
+        return prompt, is_open
+
+    def _begin(self, request: Request) -> tuple[Job, Watch]:
+        """With the cap lowered to what the context leaves."""
+        prompt, thinking_open = self._prompt(request, min(request.max_tokens, LEAST_ROOM))
+        watch, context = Watch(self._chat, request, thinking_open), self.checkpoint.context_length
+        job = Job(
+            prompt,
+            min(request.max_tokens, context - len(prompt)) if context else request.max_tokens,
+            request.temperature,
+            request.seed,
+            self.checkpoint.stop_tokens,
+            watch,
+            logprobs=[] if request.logprobs else None,
+            on_progress=self.on_progress,
         )
+        return job, watch
 
-    def _write(self, jobs: Sequence[Job]) -> list[list[int]]:
-        return write(self._model, jobs, self.checkpoint.stop_tokens, self.on_progress, self._batch_size)
+    def _write(self, jobs: Sequence[Job]) -> None:
+        batch = Batch(self._model, self._batch_size or len(jobs))
+        for job in jobs:
+            batch.add(job)
+        while batch:
+            batch.step()
 
-    def _completion(self, request: Request, job: Job, written: list[int]) -> Completion:
-        stopped = written[-1] in self.checkpoint.stop_tokens
-        ids = written[:-1] if stopped else written
-        _, thinking_open = self._chat.start(request.messages, request.prefix, request.thinking, request.tools)
+    def _completion(self, job: Job, watch: Watch) -> Completion:
+        has_ended = job.written[-1] in job.stops
+        ids = job.written[:-1] if has_ended else job.written
         return Completion(
-            self._chat.read(ids, thinking_open),
-            tokens=len(written),
-            thinking_tokens=self._chat.thinking_tokens(ids, thinking_open),
+            watch.text(ids),
+            tokens=len(job.written),
+            thinking_tokens=self._chat.thinking_tokens(ids, watch.thinking_open),
             prompt_tokens=len(job.prompt),
-            # vLLM ends a reply sooner where less of the context fits its memory.
-            max_tokens=job.max_tokens if stopped else len(written),
-            finish_reason="stop" if stopped else "length",
-            thinking_open=thinking_open,
+            max_tokens=job.max_tokens,
+            finish_reason="stop" if has_ended or watch.found_stop else "length",
+            thinking_open=watch.thinking_open,
+            logprob=None if job.logprobs is None else sum(job.logprobs[: watch.text_tokens(ids)], 0.0),
+            cancelled=watch.found_loop,
         )

@@ -57,21 +57,29 @@ class VllmModel(LocalModel):
             generation_config="vllm",
         )
 
-    def _write(self, jobs: Sequence[Job]) -> list[list[int]]:
+    def _write(self, jobs: Sequence[Job]) -> None:
         from vllm import SamplingParams
+        from vllm.sampling_params import RequestOutputKind
 
-        settings = [
-            SamplingParams(
+        engine = self._model.llm_engine
+        for place, job in enumerate(jobs):
+            job.max_tokens = min(job.max_tokens, engine.model_config.max_model_len - len(job.prompt))
+            settings = SamplingParams(
                 max_tokens=job.max_tokens,
                 temperature=job.temperature,
                 seed=job.seed,
-                stop_token_ids=self.checkpoint.stop_tokens,
+                stop_token_ids=list(job.stops),
                 ignore_eos=True,
                 detokenize=False,
+                logprobs=None if job.logprobs is None else 0,
+                output_kind=RequestOutputKind.DELTA,
             )
-            for job in jobs
-        ]
-        prompts = [{"prompt_token_ids": job.prompt} for job in jobs]
-        outputs = self._model.generate(prompts, settings, use_tqdm=False)
-        self.on_progress(len(jobs))
-        return [list(output.outputs[0].token_ids) for output in outputs]
+            engine.add_request(str(place), {"prompt_token_ids": job.prompt}, settings)
+        while engine.has_unfinished_requests():
+            for output in engine.step():
+                job, more = jobs[int(output.request_id)], output.outputs[0]
+                for place, token in enumerate(more.token_ids):
+                    if not job.is_done:
+                        job.add(token, more.logprobs[place][token].logprob if more.logprobs else 0.0)
+                if job.is_done and not output.finished:
+                    engine.abort_request([output.request_id])
