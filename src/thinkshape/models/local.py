@@ -117,5 +117,5 @@ class LocalModel:
             finish_reason="stop" if has_ended or watch.found_stop else "length",
             thinking_open=watch.thinking_open,
             logprob=None if job.logprobs is None else sum(job.logprobs[: watch.text_tokens(ids)], 0.0),
-            cancelled=watch.found_loop,
+            **({"cancelled": True} if watch.found_loop else {}),
         )
