@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution, version
@@ -90,9 +91,9 @@ def write_page(subject: Subject, out: Path) -> Report:
     needed = {"plotly": benchmarks or sections["training"] or sections["data"], "dagre": has_graphs}
     libraries = [_library(name) for name, is_needed in needed.items() if is_needed]
     blobs |= traces.blobs | {each.name: each.packed for each in libraries}
-    script = _joined("js")
+    script = joined("js")
     hashes = [_script_hash(script.encode()), *(each.hash for each in libraries)]
-    page = _template().generate(
+    page = template("page.html").generate(
         sections,
         subject=subject,
         benchmarks=benchmarks,
@@ -101,21 +102,25 @@ def write_page(subject: Subject, out: Path) -> Report:
         traces=traces,
         blobs=blobs,
         script=script,
-        style=_joined("css"),
+        style=joined("css"),
         policy=POLICY.format(scripts=" ".join(hashes)),
         libraries=libraries,
         version=version("thinkshape"),
     )
+    save(page, out)
+    return Report(out, out.stat().st_size, traces.outputs, traces.outputs - traces.kept)
+
+
+def save(pieces: Iterable[str], out: Path) -> None:
     try:
         # A lone surrogate has no UTF-8 form. As a reference, a browser shows it as a missing character.
         with (
             whole_file(out) as draft,
             draft.open("w", encoding="utf-8", errors="xmlcharrefreplace", newline="\n") as text,
         ):
-            text.writelines(page)
+            text.writelines(pieces)
     except OSError as error:
         raise UserError(f"Cannot write {out}: {error.strerror}. Choose another place with --out.") from None
-    return Report(out, out.stat().st_size, traces.outputs, traces.outputs - traces.kept)
 
 
 class Library(NamedTuple):
@@ -139,7 +144,7 @@ def _library(name: str) -> Library:
 
 
 @cache
-def _template() -> Any:
+def template(name: str) -> Any:
     from jinja2 import Environment, PackageLoader, StrictUndefined  # Slow to import.
 
     environment = Environment(
@@ -150,10 +155,10 @@ def _template() -> Any:
         lstrip_blocks=True,
     )
     environment.filters |= {"counted": counted, "grouped": "{:,}".format}
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
-def _joined(folder: str) -> str:
+def joined(folder: str) -> str:
     """The scripts share one scope, and main.js starts them once all are read."""
     parts = (
         part for part in (files("thinkshape.reporting") / folder).iterdir() if part.name.endswith(folder)

@@ -23,6 +23,8 @@ from thinkshape.tasks.prompts import transcript
 Record = dict[str, Any]
 Answered = TypeVar("Answered", bound=tuple[Any, ...])
 PREFETCHED = 256
+# Only a decoding reads these.
+_UNSAVED = ("logprob", "cancelled")
 READINGS = ("strict", "loose")
 INSTRUCTION_SCORES = tuple(
     f"{level}_{reading}" for reading in READINGS for level in ("prompt", "instruction")
@@ -84,9 +86,9 @@ class Output:
         return self.has_text and self.completion.finish_reason == "stop" and not self.completion.text.strip()
 
     def to_json(self) -> Record:
-        written, grade = asdict(self.completion), asdict(self.grade)
+        written = {name: value for name, value in vars(self.completion).items() if name not in _UNSAVED}
+        grade = asdict(self.grade)
         text, details = written.pop("text"), grade.pop("details")
-        del written["logprob"]
         record = problem_fields(self.problem) | {"trace": self.problem.trace}
         record |= {"completion": text if self.has_text else None} | written | grade | details
         for name, usual in (("grader", None), ("calls", 1)):
