@@ -28,6 +28,8 @@ _note_once = cache(note)
 
 
 class Checkpoint:
+    """A hub id may end in @ and a branch, tag or commit. `repo` and `revision` are the two parts."""
+
     def __init__(
         self,
         name: str | Path,
@@ -37,7 +39,9 @@ class Checkpoint:
         markers: Sequence[str] | None = None,
     ) -> None:
         self.name = str(name)
-        self.precision = resolve_precision(precision)
+        repo, _, revision = (self.name, "", "") if Path(name).is_dir() else self.name.partition("@")
+        self.repo, self.revision = repo, revision or None
+        self.precision = self.asked_precision = resolve_precision(precision)
         self.generates_in_int8 = precision == "int8" and has_int8()
         if precision == "int8" and not self.generates_in_int8:
             _note_once(f"int8 needs an x86 CPU and no GPU, so {self.precision} takes its place.")
@@ -46,8 +50,8 @@ class Checkpoint:
         # Or on a GPU, any model that is loaded, TRL's reference too, fetches code from the hub and runs it.
         os.environ.setdefault("USE_HUB_KERNELS", "NO")
         try:
-            self._config = AutoConfig.from_pretrained(self.name, trust_remote_code=trust_remote_code)
-            tokenizer = AutoTokenizer.from_pretrained(self.name, trust_remote_code=trust_remote_code)
+            self._config = AutoConfig.from_pretrained(self.repo, **self._source)
+            tokenizer = AutoTokenizer.from_pretrained(self.repo, **self._source)
         except (OSError, ValueError) as error:
             raise self._unloadable(error) from error
         if not tokenizer.chat_template:
@@ -70,10 +74,19 @@ class Checkpoint:
         return 0.0 if is_ours else 1.0
 
     @cached_property
+    def folder(self) -> Path:
+        """Its own, or that of its revision in the hub's cache, which has the files loaded so far."""
+        return Path(str(cached_file(self.repo, "config.json", revision=self.revision))).parent
+
+    @property
+    def commit(self) -> str | None:
+        return None if Path(self.name).is_dir() else self.folder.name
+
+    @cached_property
     def fingerprint(self) -> str:
         """Changes when the model does: its commit on the hub, or a hash of the files in its folder."""
-        if not Path(self.name).is_dir():
-            return f"{self.name}@{Path(str(cached_file(self.name, 'config.json'))).parent.name}"
+        if self.commit:
+            return f"{self.repo}@{self.commit}"
         digest = hashlib.sha256()
         for file in sorted(Path(self.name).iterdir()):
             if file.suffix in MODEL_FILE_SUFFIXES:
@@ -111,7 +124,7 @@ class Checkpoint:
     def read_json(self, filename: str) -> Any:
         """A file that is stored with the model, or None."""
         try:
-            path = cached_file(self.name, filename)
+            path = cached_file(self.repo, filename, revision=self.revision)
         except OSError:
             return None
         return json.loads(Path(path).read_text(encoding="utf-8")) if path else None
@@ -121,16 +134,19 @@ class Checkpoint:
         with torch.device("meta"):
             return AutoModelForCausalLM.from_config(self._config, trust_remote_code=self.trust_remote_code)
 
-    def load(self, dtype: str | None = None, weights: Path | None = None) -> Any:
-        """`weights` is a folder with this model's weights after training."""
+    def load(self, dtype: str | None = None, weights: Path | None = None, **options: Any) -> Any:
+        """`weights` is a folder with this model's weights after training. `options` are transformers'."""
+        options |= self._source | {"dtype": dtype or self.precision}
         try:
-            model = AutoModelForCausalLM.from_pretrained(
-                weights or self.name, dtype=dtype or self.precision, trust_remote_code=self.trust_remote_code
-            )
+            model = AutoModelForCausalLM.from_pretrained(weights or self.repo, **options)
         except (OSError, ValueError, SafetensorError) as error:
             raise self._unloadable(error) from error
         model.generation_config = self._plain_generation(model.generation_config)
         return model
+
+    @property
+    def _source(self) -> dict[str, Any]:
+        return {"revision": self.revision, "trust_remote_code": self.trust_remote_code}
 
     def _plain_generation(self, published: GenerationConfig) -> GenerationConfig:
         """Keep the stop tokens. A model's own sampling defaults would change what "greedy" means."""
@@ -148,8 +164,8 @@ class Checkpoint:
                 "`trust_remote_code: true` in the recipe, or pass --trust-remote-code."
             )
         return Unavailable(
-            f"Cannot load the model {self.name!r}. Give a hub id (owner/name) or a folder with a saved "
-            "model; for a gated model, run `hf auth login` first. "
+            f"Cannot load the model {self.name!r}. Give a hub id (owner/name, or owner/name@revision) or a "
+            "folder with a saved model; for a gated model, run `hf auth login` first. "
             f"(transformers says: {str(error).strip().splitlines()[0]})",
             self.name,
         )
