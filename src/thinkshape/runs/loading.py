@@ -5,7 +5,6 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,8 @@ from thinkshape.runs.verifiers import JUDGE
 from thinkshape.storage import expand_home
 
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
+BUILT_IN = Path(__file__).with_name("builtin")
+STARTER = "starter"
 STAGE_KEYS = ("sft", "filter", "grpo", "evaluate", "attention")
 WHOLE_RUN_KEYS = {"variants", "token_budget", "evaluate.margin", "evaluate.hard_cap"}
 
@@ -37,7 +38,7 @@ def load_recipe(source: RecipeSource, overrides: Mapping[str, Any] | None = None
         folder = file.parent
         values, label = parse_yaml(text, os.fspath(source)), os.fspath(source)
         if not isinstance(values, dict):
-            raise UserError(f"{label} is not a recipe. Start from `thinkshape init quickstart`.")
+            raise UserError(f"{label} is not a recipe. Start from `thinkshape init {STARTER}`.")
         for key in STAGE_KEYS:
             if values.get(key, {}) is None and re.search(rf"^{key}:[ \t]*(#.*)?$", text, re.MULTILINE):
                 raise UserError(
@@ -71,9 +72,9 @@ def variant_recipes(recipe: Recipe) -> dict[str, Recipe]:
 
 
 def builtin_recipes() -> dict[str, str]:
-    """Each name, with the recipe's commented text."""
-    files = resources.files("thinkshape.runs").joinpath("builtin").iterdir()
-    return dict(sorted((file.name.removesuffix(".yaml"), file.read_text(encoding="utf-8")) for file in files))
+    """Each name, with the recipe's commented text. The one to start from comes first."""
+    files = sorted(BUILT_IN.glob("*.yaml"), key=lambda file: (file.stem != STARTER, file.stem))
+    return {file.stem: file.read_text(encoding="utf-8") for file in files}
 
 
 def recipe_text(recipe: Recipe) -> str:

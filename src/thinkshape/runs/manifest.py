@@ -94,12 +94,36 @@ class AttentionSummary(Summary):
         return f"{self.maps:,} map(s)"
 
 
+class LostPrompt(BaseModel):
+    """A general prompt that only the base model passed, and what each model wrote."""
+
+    topic: str
+    prompt: str
+    before: str
+    after: str
+
+
+class GeneralSummary(Summary):
+    """Of `n` general prompts, the base model passed `before`, and the trained `model` passed `after`."""
+
+    model: str
+    n: int
+    before: int
+    after: int
+    lost: list[LostPrompt]
+    sentence: str
+
+    def describe(self) -> str:
+        return f"lost {len(self.lost):,} of the {self.before:,} that the base model passed"
+
+
 # The kinds of stage, in the order in which they run.
 SUMMARIES: dict[str, type[Summary]] = {
     "annotate": AnnotateSummary,
     "sft": TrainingSummary,
     "filter": FilterSummary,
     "grpo": TrainingSummary,
+    "general": GeneralSummary,
     "evaluate": EvaluateSummary,
     "attention": AttentionSummary,
 }
@@ -165,6 +189,15 @@ class Run:
     @property
     def hard_cap(self) -> bool:
         return bool((self.recipe.get("evaluate") or {}).get("hard_cap"))
+
+    @property
+    def general(self) -> list[dict[str, Any]]:
+        """Each finished comparison on the general prompts, with its `variant`."""
+        return [
+            {"variant": stage.variant} | stage.summary.as_json()
+            for stage in self.stages
+            if isinstance(stage.summary, GeneralSummary)
+        ]
 
     def result_rows(self) -> list[ResultRow]:
         """One for each finished evaluation of each variant, with no verdict."""

@@ -84,10 +84,12 @@ def without_retired(recipe: Recipe) -> Recipe:
 
 
 def with_old_defaults(
-    kind: str, inputs: Mapping[str, Any], saved: Mapping[str, Any], recipe: Recipe
+    kind: str, inputs: Mapping[str, Any], saved: Mapping[str, Any], recipe: Recipe, revision: int = 1
 ) -> tuple[dict[str, Any], list[str]]:
     """Today's inputs of a stage, changed where the `saved` ones show that release 0.1 read the recipe
     otherwise, and a phrase for each change. A value that the recipe sets is never changed."""
+    if revision >= RECIPE_REVISION:
+        return dict(inputs), []
     changed, phrases = copy.deepcopy(dict(inputs)), []
     written = recipe.model_dump(exclude_none=True)
     olds = [
