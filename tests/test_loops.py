@@ -4,7 +4,7 @@ import random
 import pytest
 from support import cases, public_file, read_jsonl
 
-from thinkshape.core.loops import is_looping
+from thinkshape.core.loops import LoopWatcher, is_looping, loop_onset
 
 
 def fresh(length, seed=0):
@@ -22,7 +22,7 @@ def test_real_loops_are_found_and_finished_traces_are_not():
         for name in ("overflow_loops", "math_gsm8k_traces")
     )
     assert (len(loops), len(finished)) == (62, 216)
-    assert sum(loops) >= 60 and sum(finished) <= 1
+    assert all(loops) and not any(finished)
 
 
 @pytest.mark.parametrize("period", [1, 7, 50, 333, 2000])
@@ -58,3 +58,19 @@ def test_tables_code_and_lists_of_few_labels_are_no_loop():
         "".join(f"Try {n}. It is no multiple of seven, so go on to the next.\n" for n in range(99) if n % 7),
     ]
     assert [text[:40] for text in texts if is_looping(text)] == []
+
+
+def test_the_onset_keeps_one_round_however_the_text_is_divided():
+    text, chance = fresh(1500) + fresh(300, seed=1) * 20, random.Random(0)
+    assert 1800 <= loop_onset(text) < 1900
+    watcher, at = LoopWatcher(), 0
+    while not watcher.add(text[at : (at := at + chance.randrange(1, 9))]):
+        assert at < len(text)
+    assert watcher.onset == loop_onset(text)
+
+
+def test_near_repeats_are_a_loop_unless_they_work_through_numbered_cases():
+    words = ["".join(random.Random(seed).choices("abcdefgh", k=6)) for seed in range(400)]
+    line = "Or it may be a {} of some kind, but with no definition I cannot tell what it is.\n"
+    assert is_looping("".join(map(line.format, words)))
+    assert not is_looping("".join(map(line.format, range(400))))

@@ -1,7 +1,8 @@
 """Whether a text goes round in circles, and where it starts to."""
 
 import re
-from collections import Counter
+import zlib
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import islice
 
@@ -10,6 +11,8 @@ from itertools import islice
 PIECE, STEP, SHORTEST_LOOP = 80, 100, 500
 # A question quoted again, or a draft copied into the reply, is repeated text that goes round only once.
 ROUNDS = 3
+# Sound thinking of this length compresses up to 5 times, and real loops of near-repeats 7 times or more.
+WINDOW, COMPRESSION = 16_000, 6
 
 # The rule of DiScO's repetition elimination.
 PHRASE_WORDS = 15
@@ -18,34 +21,61 @@ MIN_REPEATS = 8
 
 
 class LoopWatcher:
-    """Reads a text as it is written. It loops once a stretch with no new piece goes round ROUNDS times."""
+    """Reads a text as it is written. `onset` is where its loop began, once there is one."""
 
     def __init__(self) -> None:
-        self.loops = False
-        self._unread = ""
+        self.onset: int | None = None
+        self._read, self._unread = 0, ""
         self._seen: set[int] = set()
         self._stretch: set[int] = set()
-        self._length = 0
+        self._stretch_start = self._number_end = 0
+        self._numbers: set[str] = set()
+        self._window: deque[str] = deque(maxlen=WINDOW // STEP)
 
     def add(self, more: str) -> bool:
         """Whether the text so far loops. How it was divided makes no difference."""
-        text, read = self._unread + more, 0
-        while not self.loops and len(text) > read + STEP + PIECE:
-            pieces = {hash(text[start : start + PIECE]) for start in range(read, read + STEP)}
-            read += STEP
-            if pieces <= self._seen:
-                self._stretch |= pieces
-                self._length += STEP
-                self.loops = self._length >= max(SHORTEST_LOOP, ROUNDS * len(self._stretch))
-            else:
-                self._seen |= pieces
-                self._stretch, self._length = set(), 0
-        self._unread = "" if self.loops else text[read:]
-        return self.loops
+        text, at = self._unread + more, 0
+        while self.onset is None and len(text) > at + STEP + PIECE:
+            self._read += STEP
+            if self._goes_round(text[at : at + STEP + PIECE]):
+                self.onset = self._stretch_start
+            elif self._circles(text[at : at + STEP]):
+                self.onset = self._read - WINDOW
+            at += STEP
+        self._unread = text[at:] if self.onset is None else ""
+        return self.onset is not None
+
+    def _goes_round(self, step: str) -> bool:
+        """Whether a stretch with no new piece has gone round ROUNDS times."""
+        pieces = {hash(step[start : start + PIECE]) for start in range(STEP)}
+        if pieces <= self._seen:
+            self._stretch |= pieces
+        else:
+            self._seen |= pieces
+            self._stretch, self._stretch_start = set(), self._read
+        return self._read - self._stretch_start >= max(SHORTEST_LOOP, ROUNDS * len(self._stretch))
+
+    def _circles(self, step: str) -> bool:
+        """Whether the window says the same in slightly other words. Working through cases brings numbers."""
+        self._window.append(step)
+        if not self._numbers.issuperset(numbers := re.findall(r"\d+", step)):
+            self._numbers.update(numbers)
+            self._number_end = self._read
+        if self._read - self._number_end < WINDOW or self._read % (WINDOW // 8):
+            return False
+        window = "".join(self._window).encode(errors="replace")
+        # It looks back 4 KB only, so that a long passage may be quoted again.
+        return len(window) > COMPRESSION * len(zlib.compress(window, wbits=12))
+
+
+def loop_onset(text: str) -> int | None:
+    watcher = LoopWatcher()
+    watcher.add(text)
+    return watcher.onset
 
 
 def is_looping(text: str) -> bool:
-    return LoopWatcher().add(text)
+    return loop_onset(text) is not None
 
 
 def loop_start(text: str, min_repeats: int = MIN_REPEATS) -> int | None:
