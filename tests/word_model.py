@@ -1,11 +1,13 @@
 """A model whose tokens are words, and whose text is a function of the request."""
 
 from dataclasses import replace
+from math import log
 
 from fake_server import TOKEN
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import LEAST_ROOM, TooLong
+from thinkshape.core.loops import LoopWatcher
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding import make_decoding
 from thinkshape.tasks import TASKS
@@ -24,7 +26,8 @@ class WordModel:
     fingerprint = "words"
     refills = False
 
-    def __init__(self, write, opens_thinking=False, context=None):
+    def __init__(self, write, opens_thinking=False, context=None, continues=True, sureness=lambda text: 1.0):
+        self._continues, self._sureness = continues, sureness
         self._write, self._opening, self._context = write, thinking.OPEN * opens_thinking, context
         self.batches, self.written = [], []
 
@@ -42,6 +45,9 @@ class WordModel:
     def token_offset(self, text, share):
         tokens = TOKEN.findall(text)
         return len("".join(tokens[: round(share * len(tokens))]))
+
+    def can_continue(self):
+        return self._continues
 
     def check_fits(self, request, *_):
         if self._context and self._read(request) + request.max_tokens > self._context:
@@ -66,15 +72,26 @@ class WordModel:
         if self._context:
             room = self._context - self._read(request)
             request = replace(request, max_tokens=min(request.max_tokens, room))
-        text = "".join(tokens[: request.max_tokens])
         is_open = thinking.ends_inside_thinking(self._opening * request.thinking + request.prefix)
+        text, watcher, stop, cancelled = "", LoopWatcher(), None, False
+        for count, token in enumerate(tokens[: request.max_tokens], 1):
+            text += token
+            stop = next((each for each in request.stop if each in text), None)
+            cancelled = (
+                request.stop_loops and watcher.add(token) and thinking.split(text, is_open).reply is None
+            )
+            if stop or cancelled:
+                text, tokens = text.partition(stop or "\0")[0], tokens[:count]
+                break
         return Completion(
             text,
             tokens=min(len(tokens), request.max_tokens),
             thinking_tokens=self.count_tokens(text[: thinking.thinking_end(text, is_open)]),
             prompt_tokens=self._read(request),
             max_tokens=request.max_tokens,
-            finish_reason="length" if len(tokens) > request.max_tokens else "stop",
+            finish_reason="length" if cancelled or len(tokens) > request.max_tokens else "stop",
+            cancelled=cancelled,
+            logprob=log(sure) if request.logprobs and (sure := self._sureness(text)) else None,
             thinking_open=is_open,
         )
 

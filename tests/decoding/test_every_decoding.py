@@ -27,6 +27,8 @@ SMALL = {
     "initial-truncation": {"continuations": 3},
     "repetition-elimination": {"continuations": 3, "min_repeats": 2, "temperature": 0},
     "thinking-budget": {"tokens": 5},
+    "early-exit": {"every": 2, "repeats": 1},
+    "draft-first": {"drafts": 2, "confidence": 0.5},
     "majority-vote": {"samples": 3},
     "tree-of-thoughts": {"depth": 3},
 }
@@ -95,7 +97,21 @@ def test_every_token_is_billed_and_foreseen_and_no_answer_is_seen(name, seed, ki
     assert not any("SECRET" in repr(request) for request in model.requests)
 
 
-@every_decoding
+@pytest.mark.parametrize("name", ["loop-stop", "early-exit"])
+def test_the_estimate_of_a_decoding_that_may_end_early_bounds_what_is_left(name, tmp_path):
+    model, job = (
+        WordModel(lambda request: "<think>" * (not request.prefix) + " so" * 200),
+        evaluation(name, 3),
+    )
+    with pytest.raises(BudgetSpent):
+        job.generate(caller(model, tmp_path, Budget(150)), "test")
+    rest, budget = job.estimate(caller(model, tmp_path)), Budget()
+    job.generate(caller(model, tmp_path, budget), "test")
+    assert 0 < budget.calls <= rest.max_calls < job.estimate(None).max_calls
+    assert budget.prompt_tokens + budget.completion_tokens <= rest.max_tokens
+
+
+@pytest.mark.parametrize("name", [name for name in DECODINGS if name not in ("loop-stop", "early-exit")])
 def test_the_estimate_is_reached_but_not_passed_and_shrinks_with_saved_calls(name, tmp_path):
     model, job = WordModel(thorough), evaluation(name, 3)
     whole = job.estimate(caller(model, tmp_path))
@@ -107,7 +123,7 @@ def test_the_estimate_is_reached_but_not_passed_and_shrinks_with_saved_calls(nam
     assert before > 0 and budget.calls <= rest.max_calls == whole.max_calls - before
     assert budget.prompt_tokens + budget.completion_tokens <= rest.max_tokens
     assert job.estimate(caller(model, tmp_path)) == Estimate()
-    if not job.starts_as_standard:
+    if not job.starts_as_standard and name != "draft-first":  # It takes no second draft after a cut-off one.
         assert len(model.requests) == whole.calls
         assert sum(each.tokens for each in model.written) == whole.max_completion_tokens
 

@@ -10,11 +10,13 @@ from typing import Any
 
 from thinkshape.api import Settings, StrPath, chosen_method, chosen_verifier, problem_source, server_settings
 from thinkshape.api.results import DryRun, EvalResult
+from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.settings import Generation, Hardware, checked
 from thinkshape.core.types import Completion
 from thinkshape.decoding import make_decoding
 from thinkshape.decoding.base import Decoding
+from thinkshape.decoding.policy import Policy
 from thinkshape.methods import BUILT_IN, Method, make_method, prompt_for
 from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller
@@ -25,7 +27,7 @@ from thinkshape.progress import note
 from thinkshape.runs.records import Totals
 from thinkshape.runs.sources import benchmark_name, load_source
 from thinkshape.runs.verifiers import judge_usage
-from thinkshape.stages.evaluate import Evaluation, check_prompts_fit
+from thinkshape.stages.evaluate import Evaluation, check_prompts_fit, other_engines
 from thinkshape.storage import expand_home, unused_path
 from thinkshape.tasks import DEFAULT_TASK, Problem, Verifier
 from thinkshape.tasks.prompts import Prompt, with_system
@@ -58,6 +60,7 @@ def evaluate(
     samples: int = DEFAULTS.samples,
     decoding: str = Decoding.name,
     decoding_set: Settings | None = None,
+    policy: StrPath | None = None,
     batch_size: int = DEFAULTS.batch_size,
     seed: int = 0,
     precision: str = "auto",
@@ -80,10 +83,14 @@ def evaluate(
         sampling | {"batch_size": batch_size, "own_system_message": own_system_message},
         "the options",
     )
-    decoder = make_decoding(decoding, decoding_set or {})
+    if policy and (decoding != Decoding.name or decoding_set):
+        raise UserError("--policy names the decodings, so leave out --decoding and --decoding-set.")
+    decoder = Policy.read(policy) if policy else make_decoding(decoding, decoding_set or {})
     checker = chosen_verifier(verifier, judge, judge_server, dry_run)
     scorer = chosen_method(method, reward, checker)
-    problems = with_system(load_source(source, "test", checker, needs_answer=False, markers=markers), system)
+    by = decoder.by if isinstance(decoder, Policy) else None
+    problems = load_source(source, "test", checker, needs_answer=False, markers=markers, by=by)
+    problems = with_system(problems, system)
     benchmark = benchmark_name(source)
 
     engine = engines.open(model, batch_size)
@@ -106,7 +113,7 @@ def evaluate(
     # Named by the model alone, so that an interrupted evaluation may go on with other problems or settings.
     job = fingerprint([model, precision])[:10]
     saved = SavedCalls((out.parent if out else EVAL_FOLDER) / f"{job}.calls.jsonl")
-    caller = Caller(engine, saved, budget)
+    caller = Caller(engine, saved, budget, other_engines(decoder, model, engines, batch_size))
     names: dict[str, Any] = {"model": model, "benchmark": benchmark, "decoding": decoder.name}
     if dry_run:
         return DryRun(**names, **vars(evaluation.estimate(caller)), n=len(problems))
@@ -150,11 +157,14 @@ def ask(
     engine = engines.open(model, settings.batch_size)
     prompt = _prompt(engine, [problem], settings, shape, None)
     request = prompt.request(problem, max_tokens, temperature, seed)
+    if decoder.continues and not isinstance(engine, LocalEngine):
+        engine.model.check_can_continue()
     if len(decoder.plan(request, problem.task)) == 1:
         return decoder.decode(request, engine.model, engine.model, problem.task)
     # A caller sends the calls of one step together, and keeps them when one of them is refused.
     with TemporaryDirectory() as folder:
-        caller = Caller(engine, SavedCalls(Path(folder) / "calls.jsonl"), Budget())
+        others = other_engines(decoder, model, engines, settings.batch_size)
+        caller = Caller(engine, SavedCalls(Path(folder) / "calls.jsonl"), Budget(), others)
         return decoder.decode(request, caller, engine.model, problem.task)
 
 

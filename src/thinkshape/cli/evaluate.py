@@ -50,6 +50,7 @@ def evaluate(
     samples: Annotated[int, Option(min=1, help="Outputs for each problem, for avg@k and pass@k.")] = 1,
     decoding: options.DecodingName = Decoding.name,
     decoding_set: options.DecodingSettings = None,
+    policy: Annotated[Path | None, Option(help="A decoding for each group, as `tune` writes it.")] = None,
     batch_size: options.BatchSize = DEFAULTS.batch_size,
     seed: options.Seed = 0,
     precision: options.Precision = "auto",

@@ -35,7 +35,8 @@ class Completion:
     `thinking_open` says that the prompt ended inside the thinking, so text with no closing tag is no reply.
     `discarded_tokens` were generated on the way, and are in neither the text nor `tokens`.
     `finish_reason` is "length" at the cap, "error" for a failed call, and "content_filter" for a refusal.
-    `logprob` is the sum over its tokens, where the request asked for it and the model gives it.
+    `logprob` is the sum over the text's tokens, where the request asked for it and the model gives it.
+    `cancelled` says that a loop ended it before its cap, as the request asked.
     `calls` is how many a decoding made for it, and `prompt_tokens` are those of them all.
     """
 
@@ -48,6 +49,7 @@ class Completion:
     thinking_open: bool = False
     discarded_tokens: int = 0
     logprob: float | None = None
+    cancelled: bool = False
     calls: int = 1
 
     def __post_init__(self) -> None:

@@ -25,6 +25,10 @@ class Tokenizer(Protocol):
         """Where in the text its first `share` of tokens ends."""
         ...
 
+    def can_continue(self) -> bool:
+        """Whether its model can go on from a prefix."""
+        ...
+
 
 class Calls:
     """A Model. A request that is made twice is generated once, and so it is billed once."""
@@ -71,6 +75,9 @@ class Calls:
             result,
             discarded_tokens=max(self.generated - token_count(result), 0),
             prompt_tokens=sum(answer.prompt_tokens or 0 for answer in answers) or None,
+            calls=len(answers),
+            logprob=None,
+            cancelled=False,
         )
 
 
@@ -87,6 +94,11 @@ class Job:
     calls: Calls
     tokenizer: Tokenizer
     lapses: set[str] = field(default_factory=set)
+
+    @property
+    def can_continue(self) -> bool:
+        """After a prefix, a server neither reads tool calls nor holds the reply to a schema."""
+        return not self.request.tools and self.request.schema is None and self.tokenizer.can_continue()
 
     def instructed(self, request: Request) -> Completion:
         """Where added instructions outgrow the context, the standard request stands in."""
@@ -134,6 +146,14 @@ class Decoding(Settings):
     def inputs(self) -> dict[str, object]:
         """Its settings, for a stage's name."""
         return self.model_dump()
+
+    def other_models(self) -> dict[str, str]:
+        """The models that some of its calls go to, by the `purpose` of those calls."""
+        return {}
+
+    def decoding_for(self, group: str) -> "Decoding":
+        """So that it can stand where a Policy does."""
+        return self
 
 
 def siblings(request: Request, count: int, temperature: float) -> list[Request]:

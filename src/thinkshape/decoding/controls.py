@@ -1,4 +1,4 @@
-"""Two controls that only change the request: no thinking at all, and thinking in a terse draft."""
+"""Decodings that only change the request: no thinking at all, concise thinking, and a terse draft."""
 
 from dataclasses import replace
 
@@ -7,12 +7,13 @@ from thinkshape.core.settings import Count
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job, PlannedCall
 from thinkshape.tasks import Task
-from thinkshape.tasks.prompts import with_instructions
+from thinkshape.tasks.prompts import SYSTEM_ROLES, with_instructions
 
 TERSE = (
     "Think in shorthand. Jot down each step on a line of {words} words or fewer, with no full sentences and "
     "no second checks. Then reply."
 )
+CONCISE = "Think only as much as the problem needs, and do not check again what you have already settled."
 APART = f" Keep the jottings between {thinking.OPEN} and {thinking.CLOSE}, and out of the reply."
 STILL_THINKS = (
     "the model thought although no-thinking had switched that off. To close the thinking for it, use "
@@ -26,13 +27,23 @@ class NoThinking(Decoding):
     name = "no-thinking"
 
     def write(self, job: Job) -> Completion:
-        completion = job.calls.one(_without_thinking(job.request))
-        if _has_thought(completion):
+        completion = job.calls.one(without_thinking(job.request))
+        if has_thought(completion):
             job.lapses.add(STILL_THINKS)
         return completion
 
     def plan(self, request: Request, task: Task) -> list[PlannedCall]:
-        return [PlannedCall(_without_thinking(request))]
+        return [PlannedCall(without_thinking(request))]
+
+
+class Concise(Decoding):
+    name = "concise"
+
+    def write(self, job: Job) -> Completion:
+        return job.instructed(_concise(job.request))
+
+    def plan(self, request: Request, task: Task) -> list[PlannedCall]:
+        return [PlannedCall(_concise(request))]
 
 
 class TerseDraft(Decoding):
@@ -43,7 +54,7 @@ class TerseDraft(Decoding):
     def write(self, job: Job) -> Completion:
         completion = job.instructed(self._request(job.request, job.task))
         # For free text, the jottings are asked for between the tags.
-        if not self.thinking and job.task.has_answer and _has_thought(completion):
+        if not self.thinking and job.task.has_answer and has_thought(completion):
             job.lapses.add(DRAFT_THINKS)
         return completion
 
@@ -56,10 +67,10 @@ class TerseDraft(Decoding):
 
     def _request(self, request: Request, task: Task) -> Request:
         instructions = TERSE.format(words=self.words) + ("" if task.has_answer else APART)
-        return with_instructions(request if self.thinking else _without_thinking(request), instructions)
+        return with_instructions(request if self.thinking else without_thinking(request), instructions)
 
 
-def _has_thought(completion: Completion) -> bool:
+def has_thought(completion: Completion) -> bool:
     parts = thinking.split(completion.text, completion.thinking_open)
     # An empty pair of tags is no thinking. Counted thinking with no tags is hidden by the server.
     if parts.thinking or (completion.thinking_tokens and not parts.closed):
@@ -68,5 +79,15 @@ def _has_thought(completion: Completion) -> bool:
     return (completion.tokens or 0) > len(completion.text.encode(errors="replace")) + MARKER_TOKENS
 
 
-def _without_thinking(request: Request) -> Request:
+def without_thinking(request: Request) -> Request:
     return replace(request, thinking=False, prefix="" if thinking.OPEN in request.prefix else request.prefix)
+
+
+def _concise(request: Request) -> Request:
+    """The sentence ends the system prompt, or else the question: a system prompt of ours would replace the
+    template's own, without which some models do not think."""
+    turns = list(request.messages)
+    last = max((place for place, turn in enumerate(turns) if turn["role"] == "user"), default=-1)
+    place = 0 if turns[0]["role"] in SYSTEM_ROLES else last
+    turns[place] = turns[place] | {"content": f"{turns[place]['content']}\n\n{CONCISE}"}
+    return replace(request, messages=turns)

@@ -15,9 +15,8 @@ from thinkshape.core.loops import MIN_REPEATS, loop_start
 from thinkshape.core.settings import Count, NonNegative
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job, PlannedCall, Tokenizer
+from thinkshape.decoding.continuing import ESCAPE_TEMPERATURE, spliced
 from thinkshape.tasks import Task
-
-ESCAPE_TEMPERATURE = 0.6
 
 
 class Intervention(Decoding):
@@ -52,7 +51,7 @@ class Intervention(Decoding):
             )
             if (more := job.calls.if_it_fits(onward)) is None:
                 break
-            completion = _spliced(completion, kept, kept_tokens, more, tokenizer)
+            completion = spliced(completion, kept, kept_tokens, more, tokenizer)
         return completion
 
 
@@ -82,19 +81,3 @@ class RepetitionElimination(Intervention):
     def default_temperature(self, request: Request) -> float:
         """What is kept is the model's own beginning, from which greedy decoding writes the same loop."""
         return request.temperature or ESCAPE_TEMPERATURE
-
-
-def _spliced(
-    cut: Completion, kept: str, kept_tokens: int, more: Completion, tokenizer: Tokenizer
-) -> Completion:
-    text, tokens = kept + more.text, kept_tokens + thinking.token_count(more)
-    end = thinking.thinking_end(text, cut.thinking_open)
-    counted = cut.tokens is not None and more.tokens is not None
-    thought = tokens if end == len(text) else min(tokens, tokenizer.count_tokens(text[:end]))
-    return replace(
-        cut,
-        text=text,
-        tokens=tokens if counted else None,
-        thinking_tokens=thought if counted and cut.thinking_tokens is not None else None,
-        finish_reason=more.finish_reason,
-    )

@@ -7,9 +7,9 @@ from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.settings import Count
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job, PlannedCall
+from thinkshape.decoding.continuing import CLOSING, closed, resumable
 from thinkshape.tasks import Task
 
-CLOSING = f"\n{thinking.CLOSE}\n\n"
 # A closing tag means nothing to a model that writes no tags, so its reply is begun for it.
 LEAD_IN = "The final answer is"
 NO_LIMIT = "the `tokens` of thinking-budget were not below `max_tokens`, and so limited nothing. Lower them."
@@ -62,15 +62,10 @@ class ThinkingBudget(Decoding):
 
 def _begun(first: Completion, task: Task) -> tuple[str, str, bool]:
     """The text that the model goes on from, that text as it is saved, and whether the reply is forced."""
-    text = first.text.rstrip("\ufffd")  # The cut may fall inside a character, or inside a tag.
-    if text.strip() and thinking.OPEN.startswith(text.strip()):
-        text = thinking.OPEN
+    text = resumable(first.text)
     parts = thinking.split(text, first.thinking_open)
     if parts.reply is None:
-        begun = max(size for size in range(len(thinking.CLOSE)) if text.endswith(thinking.CLOSE[:size]))
-        closed = text[: len(text) - begun].rstrip() + CLOSING
-        return closed, closed, True
+        return closed(text), closed(text), True
     if parts.closed or not task.has_answer:
-        # A space belongs to the token after it, so a prompt must not end in one.
-        return text.rstrip(" "), text.rstrip(" "), False
+        return text, text, False
     return f"{text.rstrip()}\n\n{LEAD_IN}", thinking.join(text, LEAD_IN), True

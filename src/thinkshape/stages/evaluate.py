@@ -17,9 +17,11 @@ from thinkshape.core.types import Completion, Model, Request
 from thinkshape.data.files import write_jsonl
 from thinkshape.decoding import make_decoding
 from thinkshape.decoding.base import Decoding, PlannedCall
+from thinkshape.decoding.policy import Policy
 from thinkshape.methods import Method
 from thinkshape.models.caller import Caller, Estimate, calls_behind
-from thinkshape.models.engines import Engine, LocalEngine
+from thinkshape.models.engines import Engine, Engines, LocalEngine
+from thinkshape.models.served.address import Address, is_served
 from thinkshape.progress import note
 from thinkshape.runs.manifest import EvaluateSummary
 from thinkshape.runs.recipe import BASE, Evaluate
@@ -76,6 +78,7 @@ class EvaluateStage(Stage):
                 work = Evaluation(problems, prompt, settings, decoder, setup.recipe.seed)
                 inputs = work.generation_inputs() | setup.model_inputs(model, settings.precision)
                 inputs["verifier"] = setup.verifier_inputs
+                inputs |= {purpose: each.model.fingerprint for purpose, each in _others(setup, work).items()}
                 stage = cls(
                     inputs=inputs | {"method": None if model == BASE else setup.method.reward_identity()},
                     revisions=setup.revisions(with_reward=model != BASE),
@@ -142,7 +145,12 @@ class EvaluateStage(Stage):
         return replace(self.work, method=method, verifier=setup.verifier)
 
     def _caller(self, setup: Setup) -> Caller:
-        return setup.caller(self.model, self.kind, self.settings.batch_size, self.settings.precision)
+        engine = setup.caller(self.model, self.kind, self.settings.batch_size, self.settings.precision).engine
+        return Caller(engine, setup.shared.saved_calls(self.kind), setup.budget, _others(setup, self.work))
+
+
+def _others(setup: Setup, work: "Evaluation") -> dict[str, Engine]:
+    return other_engines(work.decoding, setup.recipe.model, setup.engines, work.settings.batch_size)
 
 
 class Written(NamedTuple):
@@ -159,7 +167,7 @@ class Evaluation:
     problems: Sequence[Problem]
     prompt: Prompt
     settings: Generation
-    decoding: Decoding
+    decoding: Decoding | Policy
     seed: int
     method: Method | None = None
     verifier: Verifier | None = None
@@ -269,7 +277,7 @@ class Evaluation:
         return tally.totals().to_json()
 
     def _lapses_in(self, index: int, completion: Completion) -> Iterator[str]:
-        if type(self.decoding) is not Decoding:
+        if type(self._decoding(index)) is not Decoding:
             return
         cap = self.settings.max_tokens
         if completion.finish_reason == "length" and (completion.max_tokens or cap) < cap:
@@ -283,18 +291,23 @@ class Evaluation:
             yield UNTHINKING + REPLACED_MESSAGE * adds_system_message
 
     def _is_sampled(self, temperature: float) -> bool:
-        calls = self.decoding.plan(replace(self.request(0), temperature=temperature), self.problems[0].task)
+        calls = self._decoding(0).plan(
+            replace(self.request(0), temperature=temperature), self.problems[0].task
+        )
         return any(call.request.temperature for call in calls if not call.is_exceptional)
 
+    def _decoding(self, index: int) -> Decoding:
+        return self.decoding.decoding_for(self.problems[index].group)
+
     def _plan(self, draw: Draw) -> list[PlannedCall]:
-        return self.decoding.plan(self.request(*draw), self.problems[draw[0]].task)
+        return self._decoding(draw[0]).plan(self.request(*draw), self.problems[draw[0]].task)
 
     def _decode(
         self, engine: Engine, draw: Draw, model: Model, on_lapse: Callable[[str], object] = lambda _: None
     ) -> Completion:
-        problem = self.problems[draw[0]]
+        problem, decoding = self.problems[draw[0]], self._decoding(draw[0])
         with at_problem(problem.id):
-            return self.decoding.decode(self.request(*draw), model, engine.model, problem.task, on_lapse)
+            return decoding.decode(self.request(*draw), model, engine.model, problem.task, on_lapse)
 
 
 @dataclass(frozen=True)
@@ -313,6 +326,18 @@ class _PastRefusals:
             return [replace(_REFUSAL, max_tokens=requests[0].max_tokens)]
         # Those that were answered are saved, so none is paid for twice.
         return [completion for request in requests for completion in self.generate([request])]
+
+
+def other_engines(decoding: Decoding | Policy, model: str, engines: Engines, width: int) -> dict[str, Engine]:
+    """By purpose. Beside a served `model` they are names at its server, so that its key goes nowhere else."""
+    names = decoding.other_models()
+    if any(map(is_served, names.values())):
+        raise UserError(
+            f"The `model` of {decoding.name} is an address. Give the name of another model at the same "
+            "server, or for a local model a folder or a hub id."
+        )
+    at = f"@{Address.parse(model).url}" if is_served(model) else ""
+    return {purpose: engines.open(name + at, width) for purpose, name in names.items()}
 
 
 def check_prompts_fit(

@@ -1,0 +1,91 @@
+"""A decoding for each group of requests: what `tune` writes, and what `serve` and `eval` apply."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from io import StringIO
+from os import PathLike
+from typing import Any, ClassVar, Self
+
+from ruamel.yaml import YAML, YAMLError
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.groups import group_name
+from thinkshape.core.settings import Settings, checked
+from thinkshape.decoding import make_decoding
+from thinkshape.decoding.base import Decoding
+from thinkshape.storage import expand_home
+
+ALL = "all"
+LARGEST_FILE = 2**20
+
+
+class _File(Settings):
+    by: str | None = None
+    groups: dict[str | int | float | bool, str | dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`by` is the column that names a problem's group. The group `all` covers those that are not listed."""
+
+    name: ClassVar[str] = "policy"
+    by: str | None
+    groups: Mapping[str, Decoding]
+
+    def __post_init__(self) -> None:
+        drafts = {name for each in self.groups.values() for name in each.other_models().values()}
+        if len(drafts) > 1:
+            raise UserError(f"A policy can draft with one model only, not {' and '.join(sorted(drafts))}.")
+
+    def decoding_for(self, group: str | None) -> Decoding:
+        """Letter case and spaces around the name make no difference."""
+        return self._named.get(group_name(group)) or self._named.get(ALL) or Decoding()
+
+    @cached_property
+    def _named(self) -> dict[str, Decoding]:
+        return {group_name(name): decoding for name, decoding in self.groups.items()}
+
+    @property
+    def continues(self) -> bool:
+        return any(decoding.continues for decoding in self.groups.values())
+
+    def other_models(self) -> dict[str, str]:
+        return {
+            purpose: name for each in self.groups.values() for purpose, name in each.other_models().items()
+        }
+
+    def inputs(self) -> dict[str, object]:
+        """Every setting is written out, so that a later default cannot change what was measured."""
+        groups = {group: {"name": each.name, **each.model_dump()} for group, each in self.groups.items()}
+        return {"by": self.by, "groups": groups}
+
+    def text(self) -> str:
+        written = StringIO()
+        YAML().dump(self.inputs(), written)
+        return written.getvalue()
+
+    @classmethod
+    def read(cls, path: str | PathLike[str]) -> Self:
+        file, cure = expand_home(path), "`thinkshape tune` writes one, as policy.yaml."
+        file = file / "policy.yaml" if file.is_dir() else file
+        try:
+            if file.stat().st_size > LARGEST_FILE:
+                raise UserError(f"{file} is over 1 MiB, and so is no policy. {cure}")
+            values = YAML(typ="safe").load(file.read_bytes())
+        except OSError as error:
+            raise UserError(f"Cannot read the policy {file}: {error.strerror}. {cure}") from None
+        except (YAMLError, RecursionError) as error:
+            raise UserError(f"The policy {file} is not valid YAML: {error}") from None
+        if not isinstance(values, dict):
+            raise UserError(f"{file} has no `groups`, and so is no policy. {cure}")
+        written, groups = checked(_File, values, str(file)), {}
+        for group, choice in written.groups.items():
+            options = {"name": choice} if isinstance(choice, str) else dict(choice)
+            try:
+                groups[group_name(group)] = make_decoding(str(options.pop("name", "")), options)
+            except UserError as error:
+                raise UserError(f"In {file}, the group {group!r}: {error}") from None
+        if len(groups) < len(written.groups):
+            raise UserError(f"{file} names a group twice, in different spellings. Keep one of them.")
+        return cls(written.by, groups)
