@@ -26,10 +26,13 @@ class Settings(BaseModel):
 
 
 class Lora(Settings):
+    """With `bits` it is QLoRA: the frozen weights are quantised while the adapter trains."""
+
     rank: Count = 16
     alpha: Count = 32
     modules: list[str] | None = None
     last_layers: Count | None = None
+    bits: Literal[4] | None = None
 
     def frozen_modules(self, layers: int) -> str | None:
         """A pattern for those before `last_layers`. The first number in a module's path is its layer."""
@@ -47,6 +50,7 @@ class Training(Settings):
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.0
     micro_batch_size: Count = 4
     lora: Lora | None = None
+    attention_kernel: str = "auto"
     save_minutes: NonNegative = 5
     engine: dict[str, Any] = {}
 
@@ -67,7 +71,11 @@ class Training(Settings):
     def effective(self) -> dict[str, Any]:
         """The settings that change the trained weights by more than rounding."""
         engine = {k: v for k, v in self.engine.items() if not k.startswith(_ENGINE_KEYS_WITHOUT_EFFECT)}
-        settings = self.model_dump(exclude={"micro_batch_size", "save_minutes"})
+        settings = self.model_dump(
+            exclude={"micro_batch_size", "attention_kernel", "padding_free", "save_minutes"}
+        )
+        if self.lora and not self.lora.bits:
+            del settings["lora"]["bits"]  # As in the names of stored stages.
         return settings | {"learning_rate": self.rate, "engine": engine}
 
 
@@ -79,6 +87,7 @@ class Sft(Training):
     batch_size: Count = 16
     max_tokens: Count = 8192
     overlong: Literal["stop", "drop"] = "stop"
+    padding_free: bool | Literal["auto"] = "auto"
     evaluation_prompt_share: Annotated[float, Field(ge=0, le=1)] = 0.5
 
     @property
@@ -137,7 +146,9 @@ class Hardware(Settings):
 
     processes: Annotated[int, Field(gt=0, le=64, strict=True)] | Literal["all"] = 1
     strategy: Literal["ddp", "fsdp", "zero3"] = "ddp"
+    offload: bool = False
     vllm: bool | Literal["auto"] = "auto"
+    check_memory: bool = True
 
 
 class Server(Settings):
