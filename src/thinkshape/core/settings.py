@@ -11,6 +11,7 @@ from thinkshape.core.keys import without_keys
 Count = Annotated[int, Field(gt=0, strict=True)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 NonNegative = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(ge=0, le=1)]
 Schema = TypeVar("Schema", bound=BaseModel)
 
 DEFAULT_GRPO_STEPS = 100
@@ -88,16 +89,18 @@ class Sft(Training):
     max_tokens: Count = 8192
     overlong: Literal["stop", "drop"] = "stop"
     padding_free: bool | Literal["auto"] = "auto"
-    evaluation_prompt_share: Annotated[float, Field(ge=0, le=1)] = 0.5
+    evaluation_prompt_share: Share = 0.5
+    # Their defaults are not written into a recipe, where they would pass for the user's choice.
+    own_prompt_share: Share | None = None
+    no_thinking_share: Share | None = None
 
     @property
     def sequences_per_step(self) -> int:
         return self.batch_size
 
     def effective(self) -> dict[str, Any]:
-        settings = super().effective()
-        del settings["evaluation_prompt_share"]  # It counts only where a method has two prompts.
-        return settings
+        """The stage names the shares itself, where they count."""
+        return {key: value for key, value in super().effective().items() if not key.endswith("_share")}
 
 
 class Grpo(Training):

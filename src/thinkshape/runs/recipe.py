@@ -79,6 +79,7 @@ class ValidationData(_SourceOptions):
 class Data(Settings):
     train: list[Source] = Field(default=[])
     grpo: list[Source] = Field(default=[])
+    general: list[Source] = Field(default=[])
     validation: ValidationData | None = None
     test: list[Source] = Field(default=[])
     folder: str | None = None
@@ -170,6 +171,7 @@ class Recipe(Settings):
     grpo: Grpo | None = None
     validation: Validation | None = None
     evaluate: Evaluate | None = None
+    general_check: bool = True
     attention: Attention | None = None
     trackers: list[str] = Field(default=[])
     variants: dict[str, dict[Any, Any]] = Field(default={})
