@@ -190,7 +190,7 @@ class Evaluation:
     @property
     def starts_as_standard(self) -> bool:
         """Whether its first calls are those of the standard decoding, which may be saved already."""
-        return self._plan((0, 0))[0].request == self.request(0)
+        return self.plan((0, 0))[0].request == self.request(0)
 
     def generation_inputs(self) -> dict[str, Any]:
         """All that decides the generated text, the model aside."""
@@ -224,18 +224,41 @@ class Evaluation:
         refusals: dict[Draw, Flagged] = {}
 
         def work(draw: Draw, model: Model) -> Written:
-            patient, lapses = _PastRefusals(model, partial(refusals.setdefault, draw)), set[str]()
-            completion = self._decode(caller.engine, draw, patient, lapses.add)
-            return Written(completion, lapses | ({REFUSED} if draw in refusals else set()))
+            return self.write(caller.engine, draw, model, partial(refusals.setdefault, draw))
 
         # Prompts of like length need less padding.
         order = sorted(self.draws, key=lambda draw: -len(transcript(self.problems[draw[0]])))
-        calls = sum(not call.is_exceptional for call in self._plan(order[0]))
+        calls = sum(not call.is_exceptional for call in self.plan(order[0]))
         written = {order[at]: done for at, done in caller.each(work, order, label, calls, calls_at_once=1)}
         if refusals and not any(token_count(each.completion) for each in written.values()):
             with at_problem(self.problems[min(refusals)[0]].id):  # Nothing was measured.
                 raise refusals[min(refusals)]
         return written
+
+    def write(
+        self,
+        engine: Engine,
+        draw: Draw,
+        model: Model,
+        on_refusal: Callable[[Flagged], object] = lambda _: None,
+    ) -> Written:
+        lapses = set[str]()
+
+        def refused(refusal: Flagged) -> None:
+            lapses.add(REFUSED)
+            on_refusal(refusal)
+
+        return Written(self._decode(engine, draw, _PastRefusals(model, refused), lapses.add), lapses)
+
+    def outputs(self, written: Mapping[Draw, Written]) -> Iterator[Output]:
+        """Graded, and in the order of the problems."""
+        prefetch(self.verifier, ((self.problems[at], each.completion) for (at, _), each in written.items()))
+        for (index, sample), (completion, lapses) in sorted(written.items()):
+            yield replace(
+                grade_output(self.problems[index], completion, self.method, self.verifier),
+                lapses=tuple(sorted({*lapses, *self._lapses_in(index, completion)})),
+                sample=sample if self.settings.samples > 1 else None,
+            )
 
     def estimate(self, caller: Caller | None) -> Estimate:
         """With no caller, as for a model that is still to be trained, no call is saved yet."""
@@ -244,7 +267,7 @@ class Evaluation:
             behind = calls_behind(partial(self._decode, caller.engine, draw), caller) if caller else 0
             if behind is not None:
                 # The calls that are made are some of the plan's, in its order, so the rest bounds the rest.
-                for place, call in enumerate(self._plan(draw)[behind:]):
+                for place, call in enumerate(self.plan(draw)[behind:]):
                     total += Estimate.of_call(call.request, call.quoted, call.is_exceptional and place > 0)
         return total
 
@@ -264,13 +287,7 @@ class Evaluation:
 
     def _grade(self, written: Mapping[Draw, Written], out: Path) -> dict[str, Any]:
         tally, records = Tally(), []
-        prefetch(self.verifier, ((self.problems[at], each.completion) for (at, _), each in written.items()))
-        for (index, sample), (completion, lapses) in sorted(written.items()):
-            output = replace(
-                grade_output(self.problems[index], completion, self.method, self.verifier),
-                lapses=tuple(sorted({*lapses, *self._lapses_in(index, completion)})),
-                sample=sample if self.settings.samples > 1 else None,
-            )
+        for output in self.outputs(written):
             tally.add(output)
             records.append(output.to_json())
         write_jsonl(out, records)
@@ -299,7 +316,7 @@ class Evaluation:
     def _decoding(self, index: int) -> Decoding:
         return self.decoding.decoding_for(self.problems[index].group)
 
-    def _plan(self, draw: Draw) -> list[PlannedCall]:
+    def plan(self, draw: Draw) -> list[PlannedCall]:
         return self._decoding(draw[0]).plan(self.request(*draw), self.problems[draw[0]].task)
 
     def _decode(
