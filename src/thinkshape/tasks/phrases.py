@@ -90,6 +90,10 @@ def asserts(sentence: str, phrase: str) -> bool:
     return bool(_NAMED.fullmatch(rest) or _CLAUSE.search(rest) or _LINK.search(rest) or _is_prose(sentence))
 
 
+def denies(sentence: str) -> bool:
+    return bool(_DENIAL.search(_ASIDE.sub("", _plain(sentence))))
+
+
 def word_count(text: str) -> int:
     """In a script without spaces, two characters count as a word."""
     return len(_WORD.findall(text))
