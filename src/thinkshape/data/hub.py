@@ -1,6 +1,9 @@
 """Rows from a hub data set, or from a folder laid out like one, through `datasets`."""
 
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,43 +11,55 @@ from thinkshape.core.errors import Unavailable, UserError
 from thinkshape.data.rows import Row, normal_name, numbered_rows
 
 TIMEOUT_SECONDS = 10
+BATCH_ROWS = 64
+
+_SLICE = re.compile(r"(\w+)\[(\d{0,9}):(\d{1,9})\]")
 
 
-def read_dataset(source: str, split: str | None, config: str | None) -> Iterator[Row]:
+def read_dataset(source: str, split: str | None, config: str | None, is_part: bool = False) -> Iterator[Row]:
+    """With `is_part`, or a slice such as train[:200], the set is streamed, so that the rest is not fetched."""
     import datasets
 
-    table = _load(source, split, config)
-    if not len(table):
-        raise UserError(f"{source} has no rows in this split. Choose another split.")
+    sliced = _SLICE.fullmatch(split or "")
+    is_streamable = sliced or (is_part and re.fullmatch(r"\w*", split or ""))
+    streams = bool(is_streamable) and not _is_here(source)
+    start, stop = (int(sliced[2] or 0), int(sliced[3])) if sliced and streams else (0, None)
+    table = _load(source, sliced[1] if sliced and streams else split, config, streams)
     # A class label is stored as a number, but the answer is its name, such as "B".
-    labels = {name: kind for name, kind in table.features.items() if isinstance(kind, datasets.ClassLabel)}
-    # Arrow, so that pictures and sounds in other columns are not decoded.
-    items = (item for batch in table.with_format("arrow").iter(256) for item in batch.to_pylist())
-    for row in numbered_rows(items, source, is_from_arrow=True):
+    labels = {
+        key: kind for key, kind in (table.features or {}).items() if isinstance(kind, datasets.ClassLabel)
+    }
+    row = None
+    for row in numbered_rows(islice(_items(table, source), start, stop), source, is_from_arrow=True):
         for name, label in labels.items():
             index = row.cells[name]
             row.cells[name] = None if index is None or index < 0 else label.int2str(index)
         yield row
+    if row is None:
+        raise UserError(f"{source} has no rows in this split. Choose another split.")
 
 
-def _load(source: str, split: str | None, config: str | None) -> Any:
+def _items(table: Any, source: str) -> Iterator[dict[str, Any]]:
+    """Through Arrow, so that pictures and sounds in other columns are not decoded."""
+    with _explained(source):
+        for batch in table.with_format("arrow").iter(BATCH_ROWS):
+            yield from batch.to_pylist()
+
+
+def _load(source: str, split: str | None, config: str | None, streams: bool) -> Any:
     import datasets
 
     is_saved = any((Path(source) / marker).is_file() for marker in ("state.json", "dataset_dict.json"))
     if is_saved and config is not None:
         raise UserError(f"{source} was written by save_to_disk, so it has no configs. Leave out config.")
-    try:
-        if not Path(source).is_dir():
+    with _explained(source):
+        if not _is_here(source):
             _check_reachable(source)
         loaded = (
             datasets.load_from_disk(source)
             if is_saved
-            else datasets.load_dataset(source, config, split=split)
+            else datasets.load_dataset(source, config, split=split, streaming=streams)
         )
-    except Exception as error:  # `datasets`, the hub client and Arrow share no narrower base.
-        if Path(source).is_dir() or _wrong_part(error):
-            raise UserError(_explain(source, error)) from error
-        raise Unavailable(_explain(source, error), source) from error
     splits = loaded if isinstance(loaded, dict) else {split: loaded}
     if split is None and len(splits) == 1:
         return next(iter(splits.values()))
@@ -54,16 +69,33 @@ def _load(source: str, split: str | None, config: str | None) -> Any:
     return splits[split]
 
 
+@contextmanager
+def _explained(source: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # `datasets`, the hub client and Arrow share no narrower base.
+        if Path(source).is_dir() or _wrong_part(error):
+            raise UserError(_explain(source, error)) from error
+        raise Unavailable(_explain(source, error), source) from error
+
+
+def _is_here(source: str) -> bool:
+    """Whether it is a folder, or is in the cache, or can be nowhere else."""
+    import datasets
+
+    owner, _, name = source.partition("/")
+    if datasets.config.HF_HUB_OFFLINE or Path(source).is_dir():
+        return True
+    cached = Path(datasets.config.HF_DATASETS_CACHE).glob(f"{owner}___*/**/*.arrow")
+    sets = {file.relative_to(datasets.config.HF_DATASETS_CACHE).parts[0] for file in cached}
+    return normal_name(owner + name) in map(normal_name, sets)
+
+
 def _check_reachable(source: str) -> None:
     """`datasets` retries for half a minute, which is worth it only if it has a cached copy to end on."""
-    import datasets
     from huggingface_hub import HfApi
     from huggingface_hub.errors import HfHubHTTPError
 
-    owner, _, name = source.partition("/")
-    cached = Path(datasets.config.HF_DATASETS_CACHE).glob(f"{owner}___*")
-    if datasets.config.HF_HUB_OFFLINE or normal_name(owner + name) in {normal_name(c.name) for c in cached}:
-        return
     try:
         HfApi().dataset_info(source, timeout=TIMEOUT_SECONDS)
     except HfHubHTTPError as error:
