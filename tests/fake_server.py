@@ -4,13 +4,17 @@
     server.faults += [429, 500, "timeout", "html"]               # used up by the next calls for text
     ServedModel(server.url, ...); server.requests; server.peak
 
-A token is a word with the space before it, or a think tag. Replies are cut at the request's cap.
+A token is a word with the space before it, or a think tag. Replies are cut at the request's cap, and at its
+stops. They are streamed if the request asks, a token at a time, and `server.streams` says how far each got.
 """
 
 import json
 import re
+import select
 import threading
+import time
 from contextlib import suppress
+from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from thinkshape.core.types import Request
@@ -42,8 +46,18 @@ def prompt_of(body):
     return body.get("prompt") or "\n".join(message["content"] for message in body["messages"])
 
 
+@dataclass
+class Stream:
+    """An event is a chunk, raw bytes, or "stall". `sent` counts those written before any hang-up."""
+
+    events: list
+    sent: int = 0
+    cancelled: bool = False
+    ended: bool = False
+
+
 class FakeServer:
-    """A fault is a status, "timeout", "drop", a name in MALFORMED, (status, body[, headers]), or None."""
+    """A fault is a status, "timeout", "drop", a Stream, a name in MALFORMED, or (status, body[, headers])."""
 
     def __init__(self, reply=lambda body: "The answer is \\boxed{4}.", kind="llama.cpp"):
         self.reply = reply
@@ -59,6 +73,10 @@ class FakeServer:
         self.listed = {}  # What else its list of models says of each.
         self.props = None  # What llama.cpp says of itself.
         self.delay = 0  # Seconds that each reply takes.
+        self.ignores = set()  # Parameters that it takes no notice of, such as "stream".
+        self.pace = 0  # Seconds between the events of a stream.
+        self.logprob = lambda body, token: -0.01
+        self.streams = []
         self.opens_thinking = False  # Whether its template writes the opening tag.
         self.parses_thinking = True  # Whether thinking gets a field of its own.
         self.requests = []  # The body of every call for text, failed ones too.
@@ -82,6 +100,13 @@ class FakeServer:
         self._closing.set()
         self._http.shutdown()
         self._http.server_close()
+
+    def settled(self):
+        """Its streams, once all have ended or been cancelled."""
+        deadline = time.monotonic() + 20
+        while not all(stream.ended for stream in self.streams) and time.monotonic() < deadline:
+            time.sleep(0.005)
+        return self.streams
 
     def render(self, body):
         turns = "".join(f"<|{message['role']}|> {message['content']}\n" for message in body["messages"])
@@ -154,16 +179,45 @@ class FakeServer:
             return 400, {"error": {"message": complaint}}
         written = self.reply(body)
         self.answered.append(body)
+        body = {name: value for name, value in body.items() if name not in self.ignores}
         if isinstance(written, dict):
             return 200, {"choices": [{"message": written, "finish_reason": "stop"}]}
         tokens = TOKEN.findall(written)
         kept = tokens[: min(cap, self.ends_at - prompt_tokens) if self.ends_at else cap]
-        text = "".join(kept)
+        text, reason = "".join(kept), "length" if len(kept) < len(tokens) else "stop"
+        for stop in filter(lambda stop: stop in text, body.get("stop") or ()):
+            kept = kept[: len(TOKEN.findall(text[: text.index(stop) + len(stop)]))]
+            text, reason = text[: text.index(stop)], "stop"
+        usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(kept)}
+        ending = {"finish_reason": reason} | self._logprobs(kept, body)
+        if body.get("stream"):
+            return 200, Stream(self._chunks(text, body, ending, usage))
         choice = {"text": text} if "prompt" in body else {"message": self._message(text, body)}
-        return 200, {
-            "choices": [choice | {"finish_reason": "length" if len(kept) < len(tokens) else "stop"}],
-            "usage": {"prompt_tokens": prompt_tokens, "completion_tokens": len(kept)},
-        }
+        return 200, {"choices": [choice | ending], "usage": usage}
+
+    def _logprobs(self, tokens, body):
+        if not body.get("logprobs"):
+            return {}
+        values = [self.logprob(body, token) for token in tokens]
+        if "prompt" in body and self.kind != "llama.cpp":
+            return {"logprobs": {"tokens": tokens, "token_logprobs": values}}
+        listed = [{"token": token, "logprob": value} for token, value in zip(tokens, values, strict=True)]
+        return {"logprobs": {"content": listed}}
+
+    def _chunks(self, text, body, ending, usage):
+        if "prompt" in body:
+            choices = [*({"text": token} for token in TOKEN.findall(text)), {"text": ""} | ending]
+        else:
+            message = self._message(text, body)
+            fields = [field for field in ("reasoning", "reasoning_content", "content") if message.get(field)]
+            deltas = [{field: token} for field in fields for token in TOKEN.findall(message[field])]
+            choices = [{"delta": delta} for delta in [{"role": "assistant"}, *deltas]]
+            choices.append({"delta": {}} | ending)
+        head = {"id": f"fake-{len(self.answered)}", "object": "chat.completion.chunk", "model": body["model"]}
+        chunks = [head | {"choices": [{"index": 0, "finish_reason": None} | choice]} for choice in choices]
+        if (body.get("stream_options") or {}).get("include_usage"):
+            chunks.append(head | {"choices": [], "usage": usage | {"total_tokens": sum(usage.values())}})
+        return [*chunks, b"data: [DONE]\n\n"]
 
     def _message(self, text, body):
         thinks = text.startswith("<think>") or self.render(body).endswith("<think>\n")
@@ -175,6 +229,8 @@ class FakeServer:
 
 
 def _failure(fault):
+    if isinstance(fault, Stream):
+        return 200, fault
     if isinstance(fault, tuple):
         return fault
     if isinstance(fault, int):
@@ -196,6 +252,8 @@ class _Handler(BaseHTTPRequestHandler):
     do_GET = do_POST
 
     def _send(self, status, body, headers=None):
+        if isinstance(body, Stream):
+            return self._stream(body)
         content = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         standard = {"Content-Type": "application/json", "Content-Length": str(len(content))}
@@ -203,6 +261,27 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)
+
+    def _stream(self, stream):
+        self.server.fake.streams.append(stream)
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        try:
+            self.end_headers()
+            for event in stream.events:
+                # A client sends nothing more, so a socket that can be read has been closed.
+                if select.select(
+                    [self.connection], [], [], 60 if event == "stall" else self.server.fake.pace
+                )[0]:
+                    raise ConnectionResetError
+                self.wfile.write(
+                    event if isinstance(event, bytes) else f"data: {json.dumps(event)}\n\n".encode()
+                )
+                stream.sent += 1
+        except ConnectionError:
+            stream.cancelled = True
+        finally:
+            stream.ended = True
 
     def log_message(self, *_):
         pass

@@ -111,6 +111,40 @@ def test_thinking_in_a_field_of_its_own_is_put_back(thinking_server):
     assert 0 < completion.thinking_tokens <= completion.tokens
 
 
+def test_thinking_written_in_pieces_is_the_unbroken_text(thinking_server):
+    model, text = ServedModel(thinking_server, Server()), (start := "<think>\nThe days")
+    for _ in range(4):
+        [piece] = model.generate([replace(COUNTING, max_tokens=5, prefix=text, stop_loops=True)])
+        text += piece.text
+    assert text == start + model.generate([replace(COUNTING, max_tokens=20, prefix=start)])[0].text
+
+
+@pytest.mark.parametrize("stop_loops", [False, True])
+@pytest.mark.parametrize("prefix", ["", "<think>\nSo"])
+def test_a_piece_may_end_inside_a_character_or_a_marker(thinking_server, prefix, stop_loops):
+    request = replace(QUESTION, prefix=prefix, stop_loops=stop_loops)
+    for written, cap in (("a🦩", 2), ("a</think>", 3)):
+        model = ServedModel(thinking_server, Server(extra_body={"grammar": f'root ::= "{written}"'}))
+        [piece] = model.generate([replace(request, max_tokens=cap)])
+        assert (piece.finish_reason, piece.tokens) == ("length", cap)
+        parts = thinking.split(piece.text, piece.thinking_open)
+        assert parts.reply is None and written.startswith(parts.thinking) and parts.thinking
+
+
+def test_log_probabilities_run_up_to_a_stop(model):
+    request = replace(QUESTION, prefix="The capital", logprobs=True)
+    stopped, capped = model.generate([replace(request, stop=["ance"]), replace(request, max_tokens=2)])
+    assert (stopped.text, stopped.finish_reason, capped.text) == (" of Fr", "stop", " of France")
+    assert stopped.logprob == pytest.approx(capped.logprob, abs=0.05) and stopped.logprob < 0
+
+
+def test_a_loop_is_cancelled(thinking_server, tokenizer):
+    model = ServedModel(thinking_server, Server(extra_body={"logit_bias": [[" characteristics", 100]]}))
+    [cut] = model.generate([replace(QUESTION, max_tokens=1500, stop_loops=True)])
+    assert cut.finish_reason == "length" and len(tokenizer.encode(cut.text)) <= cut.tokens < 80
+    assert cut.prompt_tokens == model.generate([replace(QUESTION, max_tokens=1)])[0].prompt_tokens
+
+
 def test_thinking_can_be_switched_off(thinking_server):
     [completion] = ServedModel(thinking_server, Server()).generate(
         [replace(QUESTION, max_tokens=3, thinking=False)]

@@ -17,12 +17,17 @@ from thinkshape.core.formats import FORMATS, THINK
 from thinkshape.core.keys import key_in_path
 from thinkshape.core.settings import Server
 from thinkshape.core.types import Completion, Request
+from thinkshape.models.budget import estimate_prompt_tokens
 from thinkshape.models.messages import thinking_apart
 from thinkshape.models.served import protocol
 from thinkshape.models.served.address import Address, Credentials, UnknownName, check_not_a_key
 from thinkshape.models.served.discovery import RemoteTokenizer, Served
+from thinkshape.models.served.stream import Looped, read_stream
 from thinkshape.models.template import Template
 from thinkshape.progress import note
+
+# Longer pieces of a stream hold several tokens each.
+LONGEST_MEAN_TOKEN = 8
 
 
 class _InRun(NamedTuple):
@@ -84,6 +89,9 @@ class ServedModel:
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
         return [self._with_thinking_tokens(self._answer(request)) for request in requests]
+
+    def can_continue(self) -> bool:
+        return self._server().tokenizer is not None
 
     def check_can_continue(self) -> None:
         self._tokenizer()
@@ -159,7 +167,7 @@ class ServedModel:
 
     def _chat(self, request: Request) -> Completion:
         is_open = self._template.is_open(self._template.usual_prompt(request.thinking))
-        completion = self._call("/chat/completions", self._chat_body(request), request, is_open)
+        completion = self._call(self._chat_body(request), request, is_open)
         openings = self._openings[request.thinking]
         if completion.thinking_open or (completion.finish_reason == "stop" and request.schema is None):
             openings.add(completion.thinking_open)
@@ -178,25 +186,43 @@ class ServedModel:
         prompt = self._render(request)
         prompt, is_open = self._template.start(prompt, request.prefix, request.thinking, bool(request.tools))
         body = {"prompt": prompt} | self._server().dialect.rendered
-        return replace(self._call("/completions", body, request, is_open), thinking_open=is_open)
+        return replace(self._call(body, request, is_open), thinking_open=is_open)
 
-    def _call(self, path: str, body: protocol.Body, request: Request, is_open: bool) -> Completion:
+    def _call(self, body: protocol.Body, request: Request, is_open: bool) -> Completion:
         server = self._server()
         weights = server.weights
         if self._in_run and weights is not None and (weights or "unknown") != self._in_run.weights:
             raise self._reloaded()
         sampling = protocol.sampling(request, server.dialect, self._template.format)
-        body = {"model": server.model} | body | sampling
-        read = partial(self._read, is_open=is_open)
+        body = {"model": server.model} | body | sampling | protocol.options(request, "messages" in body)
 
         def send(sent: protocol.Body) -> Completion:
             cap = sent.get("max_completion_tokens", sent.get("max_tokens"))
-            return server.connection.ask(
-                path,
-                sent,
-                lambda answer: protocol.read_completion(answer, cap, self._note_once, server.context, read),
-                is_billed=True,
+            read = partial(
+                protocol.read_completion,
+                cap=cap,
+                note=self._note_once,
+                context=server.context,
+                read=partial(self._read, is_open=is_open),
+                stop=request.stop,
             )
+
+            def so_far(answer: protocol.Body) -> Completion:
+                if "prompt" in sent:
+                    return replace(read(answer), thinking_open=is_open)
+                completion = read(answer)
+                if thinking.thinking_end(completion.text) or request.schema is not None:
+                    return completion
+                with suppress(UserError):
+                    return replace(completion, thinking_open=self._template.is_open(self._render(request)))
+                return replace(completion, thinking_open=self._openings[request.thinking] == {True})
+
+            path = "/completions" if "prompt" in sent else "/chat/completions"
+            watch = partial(read_stream, read=so_far if request.stop_loops else None)
+            try:
+                return server.connection.ask(path, sent, read, is_billed=True, read_events=watch)
+            except Looped as loop:
+                return self._billed(replace(so_far(loop.answer), max_tokens=cap), request, sent, loop.pieces)
 
         completion = self._caps.call(
             request.max_tokens, lambda cap: self._parameters.call(body | {"max_tokens": cap}, send)
@@ -204,6 +230,17 @@ class ServedModel:
         if server.is_reloaded():
             raise self._reloaded()
         return completion
+
+    def _billed(self, cut: Completion, request: Request, sent: protocol.Body, pieces: int) -> Completion:
+        """A server gives no count for a call that was cancelled."""
+        is_by_token = len(cut.text) <= LONGEST_MEAN_TOKEN * pieces
+        tokens = pieces if is_by_token else thinking.estimate_tokens(cut.text)
+        prompt_tokens = estimate_prompt_tokens(request)
+        with suppress(UserError):
+            tokenizer = self._tokenizer()
+            tokens = max(pieces, len(tokenizer.encode(cut.text)))
+            prompt_tokens = len(tokenizer.encode(sent.get("prompt") or self._render(request)))
+        return replace(cut, tokens=cut.tokens or tokens, prompt_tokens=cut.prompt_tokens or prompt_tokens)
 
     def _read(self, text: str, is_open: bool) -> str:
         """Kimi's prompts show no marker, so the first reply that opens with one tells the family."""

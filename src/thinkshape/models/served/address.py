@@ -4,6 +4,7 @@ import json
 import os
 import re
 from dataclasses import dataclass
+from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
 
 from thinkshape.core.errors import UserError
@@ -89,6 +90,13 @@ def check_not_a_key(name: str) -> None:
 
 def _keys_in_environment() -> set[str]:
     return {value for name, value in os.environ.items() if len(value) >= UNMISTAKABLE and is_key(name, value)}
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return host == "localhost" or ip_address(host or "").is_loopback
+    except ValueError:
+        return False
 
 
 def is_openai(url: str) -> bool:

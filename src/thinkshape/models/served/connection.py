@@ -6,8 +6,8 @@ They are plain HTTP, since the `openai` client sends what it finds in the enviro
 import json
 import random
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from itertools import count
@@ -19,8 +19,9 @@ import httpx2
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Server
 from thinkshape.models.budget import on_lost
-from thinkshape.models.served.address import Address, Credentials
+from thinkshape.models.served.address import Address, Credentials, is_loopback
 from thinkshape.models.served.protocol import TRY_LATER, Failed, Refused, explanation, quoted, refusal
+from thinkshape.models.served.stream import read_stream
 
 Answer = TypeVar("Answer")
 
@@ -34,6 +35,10 @@ GATEWAY_GAVE_UP = (408, 502, 504, 520, 524)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
+class Silent(UserError):
+    """The server said nothing for as long as `timeout`."""
+
+
 @dataclass
 class _Fault(Exception):
     """One that may pass. `is_lost` says that the server may have written, and billed, a reply."""
@@ -43,23 +48,30 @@ class _Fault(Exception):
     delay: float | None = None
 
 
+def http_options(address: Address, kept_open: int) -> dict[str, Any]:
+    return {
+        "follow_redirects": False,
+        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=kept_open),
+        # A proxy named in the environment cannot reach this machine's loopback.
+        "trust_env": not is_loopback(urlsplit(address.url).hostname),
+    }
+
+
 class Connection:
-    def __init__(self, address: Address, settings: Server, credentials: Credentials) -> None:
+    def __init__(
+        self, address: Address, settings: Server, credentials: Credentials, http: httpx2.Client | None = None
+    ) -> None:
         self.address = address
         self._settings = settings
         self._credentials = credentials
-        self._client = httpx2.Client(
-            headers=credentials.headers,
-            follow_redirects=False,
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
-            # A proxy named in the environment cannot reach this machine's loopback.
-            trust_env=urlsplit(address.url).hostname not in ("localhost", "127.0.0.1", "::1"),
+        self._http = http or httpx2.Client(
+            headers=credentials.headers, **http_options(address, settings.concurrency)
         )
 
     def look_up(self, path: str, read: Callable[[Any], Answer], retries: int = 0) -> Answer:
         """A quick GET."""
         retries = min(retries, self._settings.retries)
-        return _retried(lambda: self._read(self._send(path, None, LOOK_UP_SECONDS), read), retries)
+        return _retried(lambda: self._attempt(path, None, LOOK_UP_SECONDS, read), retries)
 
     def ask(
         self,
@@ -67,40 +79,65 @@ class Connection:
         body: Mapping[str, Any] | None,
         read: Callable[[Any], Answer],
         is_billed: bool = False,
+        read_events: Callable[[Iterator[str]], Any] = read_stream,
     ) -> Answer:
-        """POST the body, or GET. `read` takes the answer's JSON, and raises ValueError if it is malformed."""
-        timeout, retries = self._settings.timeout, self._settings.retries
-        return _retried(lambda: self._read(self._send(path, body, timeout), read), retries, is_billed)
+        """POST the body, or GET. `read` takes the answer's JSON, and raises ValueError if it is malformed.
 
-    def _read(self, response: httpx2.Response, read: Callable[[Any], Answer]) -> Answer:
-        answer = response.content.decode(errors="replace")
+        If the server streams, `read_events` makes that JSON of its events. To cancel the call, it raises.
+        """
+        timeout, retries = self._settings.timeout, self._settings.retries
+        return _retried(lambda: self._attempt(path, body, timeout, read, read_events), retries, is_billed)
+
+    def _attempt(
+        self,
+        path: str,
+        body: Mapping[str, Any] | None,
+        seconds: float,
+        read: Callable[[Any], Answer],
+        read_events: Callable[[Iterator[str]], Any] = read_stream,
+    ) -> Answer:
+        said = ""
+
+        def events(response: httpx2.Response) -> Iterator[str]:
+            nonlocal said
+            for event in httpx2.EventSource(response, max_event_size=None):
+                if event.data:
+                    yield (said := event.data.strip())
+
+        try:
+            with closing(self._send(path, body, seconds)) as response, suppress(ValueError, RecursionError):
+                if response.headers.get("Content-Type", "").lower().startswith("text/event-stream"):
+                    return read(read_events(events(response)))
+                return read(json.loads(said := response.read().decode(errors="replace")))
+        except httpx2.RequestError as error:
+            raise _Fault(self._no_answer(error, seconds), not isinstance(error, _NEVER_SENT)) from None
         with suppress(ValueError, RecursionError):
-            return read(json.loads(answer))
-        with suppress(ValueError, RecursionError):
-            answer = json.dumps(json.loads(answer))  # So that no escape can disguise the key.
-        error = Refused(
-            f"The server at {self.address.url} kept giving malformed replies"
-            f"{quoted(self._credentials.blanked(answer))}. "
+            said = json.dumps(json.loads(said))  # So that no escape can disguise the key.
+        malformed = Refused(
+            f"The server at {self.address.url} kept giving malformed replies, or breaking them off"
+            f"{quoted(self._credentials.blanked(said))}. "
             f"Check the address: it usually ends in /v1. {TRY_LATER}"
         )
-        raise _Fault(error, is_lost=True)
+        raise _Fault(malformed, is_lost=True)
 
     def _send(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> httpx2.Response:
         url = self._credentials.filled(self.address.url + path if path.startswith("/") else path)
         # Half an emoji, as JSON allows, cannot be sent as UTF-8.
         content = body and json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace")
-        try:
-            response = self._client.request(
-                "POST" if content else "GET",
-                url,
-                content=content or None,
-                headers={"Content-Type": "application/json"} if content else None,
-                timeout=httpx2.Timeout(seconds, connect=CONNECT_SECONDS),
-            )
-        except httpx2.RequestError as error:
-            raise _Fault(self._no_answer(error, seconds), not isinstance(error, _NEVER_SENT)) from None
+        headers = {"Content-Type": "application/json"} if content else {}
+        if body and body.get("stream"):  # llama.cpp hangs up after a stream, even in the next call's midst.
+            headers |= {"Connection": "close", "Accept-Encoding": "identity"}
+        request = self._http.build_request(
+            "POST" if content else "GET",
+            url,
+            content=content or None,
+            headers=headers,
+            timeout=httpx2.Timeout(seconds, connect=CONNECT_SECONDS),
+        )
+        response = self._http.send(request, stream=True)
         if response.is_success:
             return response
+        response.read()
         try:
             said = explanation(response.json())
         except (ValueError, RecursionError):
@@ -114,7 +151,7 @@ class Connection:
 
     def _no_answer(self, error: Exception, seconds: float) -> UserError:
         if isinstance(error, httpx2.TimeoutException) and not isinstance(error, _NEVER_SENT):
-            return UserError(
+            return Silent(
                 f"The server at {self.address.url} gave no answer in {seconds:g} seconds. "
                 "Raise `timeout`, or lower `concurrency`, and run the command again."
             )

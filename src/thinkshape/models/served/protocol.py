@@ -1,7 +1,9 @@
 """The OpenAI protocol as servers speak it: a request's parameters, a refusal's meaning, an answer's text."""
 
+import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -53,6 +55,7 @@ VLLM = Dialect(
 )
 SGLANG = VLLM._replace(keep_tags={"skip_special_tokens": False}, rendered={})
 
+STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
 SEED_RANGE = 2**31
 QUOTED_CHARACTERS = 400
 TRY_LATER = "Look at the server's log, or raise `retries`, and run the command again."
@@ -64,6 +67,10 @@ _OTHER_SAMPLING = [name for each in (LLAMA_CPP, VLLM) for name in each.plain_sam
 _CONSEQUENCES = {
     "temperature": "it samples at a temperature of its own",
     "seed": "its samples cannot be repeated",
+    "stream": "a loop is only found once it has run to the cap",
+    "stream_options": "the tokens of a streamed reply may be estimated",
+    "logprobs": "its confidence in an answer is unknown",
+    "stop": "what follows a stop is written, billed and left out",
     "response_format": "its replies are not held to a JSON schema",
     **{name: f"its own {name} applies" for name in _OTHER_SAMPLING},
     "skip_special_tokens": "think tags that are special tokens may be lost",
@@ -76,6 +83,10 @@ _ALSO_CALLED = {
     "response_format": r"response.format|json.schema|structured.output|grammar",
     "chat_template_kwargs": "chat_template_kwargs|enable_thinking",
     "reasoning": r"reasoning\b",
+    "stream": r"stream(?:ing)?\b(?!.options)",
+    "stream_options": "stream.options|include_usage",
+    "logprobs": "log.?prob",
+    "stop": r"stop\b",
 }
 _UNKNOWN = re.compile(r"unsupported|not supported|unknown|unrecogni|unexpected|not permitted|instead", re.I)
 _TOO_LONG = re.compile(
@@ -168,6 +179,8 @@ class Parameters:
         if "max_tokens" in wanted and ("max_tokens" in refused or "max_completion_tokens" in self._extra):
             body.pop("max_tokens", None)
             body["max_completion_tokens"] = wanted["max_tokens"]
+        if "stream" in refused:
+            body.pop("stream_options", None)
         if "strict" in refused and (form := body.get("response_format")):
             body["response_format"] = form | {"json_schema": form["json_schema"] | {"strict": False}}
         for name, value in self._extra.items():
@@ -177,7 +190,9 @@ class Parameters:
 
     def _culprit(self, error: Refused, body: Body, is_hosted: bool) -> str | None:
         """The first optional parameter of ours that the complaint names, or else some host's switch."""
-        if error.status not in (400, 422):
+        if error.status == 403 and "logprobs" in body and "logprobs" in error.said:  # As OpenAI has it.
+            return None if "logprobs" in self._extra else "logprobs"
+        if error.status not in (400, 422, 501):
             return None
         optional = [*_CONSEQUENCES, *_SWITCHES, *(["max_tokens"] if _UNKNOWN.search(error.said) else [])]
         ours = [name for name in optional if name in body and name not in self._extra]
@@ -217,18 +232,31 @@ class Caps:
 
 def sampling(request: Request, dialect: Dialect, family: Format) -> Body:
     body: Body = {"temperature": request.temperature, "seed": request.seed % SEED_RANGE}
-    body |= dialect.keep_tags | dialect.no_penalties
-    if dialect is LLAMA_CPP:
-        body["preserved_tokens"] = _SPECIAL_TOKEN.findall(family.open + family.close + family.reply_open)
+    body |= keep_tags(dialect, family) | dialect.no_penalties
     return body | dialect.plain_sampling if request.temperature else body
 
 
+def keep_tags(dialect: Dialect, family: Format) -> Body:
+    if dialect is LLAMA_CPP:
+        return {"preserved_tokens": _SPECIAL_TOKEN.findall(family.open + family.close + family.reply_open)}
+    return dialect.keep_tags
+
+
+def options(request: Request, is_chat: bool) -> Body:
+    body: Body = {"stop": list(request.stop)} if request.stop else {}
+    if request.logprobs:
+        body["logprobs"] = True if is_chat else 1
+    # Unless it streams, llama.cpp leaves out the log-probabilities of the last tokens before a stop.
+    return body | STREAMED if request.stop_loops or (request.logprobs and request.stop) else body
+
+
+def switches(think: bool, dialect: Dialect, template_options: Body) -> Body:
+    body = dict(_HOSTED_SWITCHES) if dialect is HOSTED and not think else {}
+    return body | {"chat_template_kwargs": template_options} if template_options else body
+
+
 def chat(request: Request, dialect: Dialect, template_options: Body) -> Body:
-    body: Body = {"messages": for_openai(request.messages)}
-    if dialect is HOSTED and not request.thinking:
-        body |= _HOSTED_SWITCHES
-    if template_options:
-        body["chat_template_kwargs"] = template_options
+    body = {"messages": for_openai(request.messages)} | switches(request.thinking, dialect, template_options)
     if request.tools:
         body["tools"] = list(request.tools)
     if request.schema is not None:
@@ -305,6 +333,7 @@ class _Choice(BaseModel):
     message: dict[str, Any] | None = None
     text: str | None = None
     finish_reason: str | None = None
+    logprobs: Any = None
     error: Any = None
 
 
@@ -320,6 +349,7 @@ def read_completion(
     note: Callable[[str], None],
     context: int | None = None,
     read: Callable[[str], str] = to_think_tags,
+    stop: Sequence[str] = (),
 ) -> Completion:
     """`read` gives a text its `<think>` tags."""
     answer = _Answer.model_validate(body)
@@ -327,6 +357,8 @@ def read_completion(
     reason = known_reason(choice.finish_reason or "")
     if answer.error or choice.error or reason == "error":
         raise ValueError("the server broke off")
+    if _cut_at(choice, stop):
+        reason = "stop"
     prompt_tokens, tokens, thinking_tokens = read_usage(answer.usage)
     if cap and context and prompt_tokens and prompt_tokens < context:
         cap = min(cap, max(context - prompt_tokens, tokens or 0))
@@ -337,6 +369,7 @@ def read_completion(
         text, reason = thinking.as_fragment(written), "content_filter"
     else:
         text, reason = _whole_text(choice, read, cut_off), "length" if cut_off else "stop"
+        text = text.rstrip("\ufffd") if cut_off else text  # The cap may fall inside a character.
     return Completion(
         text,
         # A server that does not count may report 0.
@@ -347,7 +380,27 @@ def read_completion(
         max_tokens=min(cap, tokens) if cut_off and cap and tokens else cap,
         finish_reason=reason,
         thinking_open=thinking.begins_inside(text),
+        logprob=_sum_of(choice.logprobs),
     )
+
+
+def _cut_at(choice: _Choice, stop: Sequence[str]) -> bool:
+    """For a server that wrote past a stop. What it says of the probabilities is then of another text."""
+    text = choice.message.get("content") if choice.message else choice.text
+    if not (isinstance(text, str) and (ends := [text.index(each) for each in stop if each in text])):
+        return False
+    choice.text, choice.logprobs = text[: min(ends)], None
+    choice.message = choice.message and choice.message | {"content": choice.text}
+    return True
+
+
+def _sum_of(logprobs: Any) -> float | None:
+    """A chat lists its tokens under `content`, as llama.cpp always does. Others give a list of numbers."""
+    with suppress(AttributeError, KeyError, TypeError):
+        values = logprobs.get("token_logprobs") or [token["logprob"] for token in logprobs["content"]]
+        if values and math.isfinite(total := math.fsum(values)):
+            return total
+    return None
 
 
 def _whole_text(choice: _Choice, read: Callable[[str], str], cut_off: bool) -> str:
@@ -363,7 +416,8 @@ def _whole_text(choice: _Choice, read: Callable[[str], str], cut_off: bool) -> s
     text = thinking.with_thinking(thoughts, reply)
     if thoughts.strip() and not reply.strip() and not cut_off:
         return f"{text}\n{thinking.CLOSE}\n"  # The thinking is whole, and the reply is empty.
-    return text
+    # Thinking that is cut off may be continued, so the break between two paragraphs must stay.
+    return text + thoughts[len(thoughts.rstrip()) :] if thoughts.strip() and not reply.strip() else text
 
 
 def _text(content: Any) -> str:

@@ -1,0 +1,142 @@
+"""A streamed answer: its chunks put together as the server would have sent it whole, and a watch on loops."""
+
+import json
+from collections.abc import Callable, Iterable
+from io import StringIO
+from typing import Any
+
+from thinkshape.core import thinking
+from thinkshape.core.loops import STEP, LoopWatcher, is_looping
+from thinkshape.core.types import Completion
+
+Body = dict[str, Any]
+
+DONE = "[DONE]"
+# The fields that arrive in pieces. Any other is sent whole, perhaps again and again.
+_TEXTS = {"content", "text", "arguments", "refusal", "summary", "transcript", *thinking.FIELDS}
+
+
+class Looped(Exception):
+    """The thinking loops, and the stream was closed after so many `pieces` of text."""
+
+    def __init__(self, answer: Body, pieces: int) -> None:
+        self.answer, self.pieces = answer, pieces
+
+
+class Chunks:
+    """Adds up to an answer. A malformed chunk is a ValueError."""
+
+    def __init__(self) -> None:
+        self._fields: Body = {}
+        self._choices: dict[int, Body] = {}
+
+    def add(self, chunk: Any) -> None:
+        if not isinstance(chunk, dict) or chunk.get("error") or chunk.get("object") == "error":
+            raise ValueError("the server broke off")
+        if chunk.get("usage") is None and "usage" in self._fields:
+            chunk = chunk | {"usage": self._fields["usage"]}
+        self._fields.update(chunk)
+        try:
+            for choice in chunk.get("choices") or ():
+                _merge(self._choices.setdefault(choice.get("index") or 0, {}), choice)
+        except (AttributeError, TypeError):
+            raise ValueError("a chunk is malformed") from None
+
+    @property
+    def is_finished(self) -> bool:
+        return bool(self._choices) and all(choice.get("finish_reason") for choice in self._choices.values())
+
+    def answer(self) -> Body:
+        choices = [_plain(self._choices[index]) for index in sorted(self._choices)]
+        for choice in choices:
+            if isinstance(delta := choice.pop("delta", None), dict):
+                choice["message"] = {"role": "assistant", "content": None} | delta
+        kind = {"object": "chat.completion"} if any("message" in choice for choice in choices) else {}
+        return self._fields | kind | {"choices": choices}
+
+
+def read_stream(
+    events: Iterable[str],
+    read: Callable[[Body], Completion] | None = None,
+    on_chunk: Callable[[Body, str], None] | None = None,
+) -> Body:
+    """With `read`, which tells the thinking in an answer, a loop in that raises Looped."""
+    chunks, watcher = Chunks(), LoopWatcher()
+    pieces = size = next_look = 0
+    for event in events:
+        if event == DONE:
+            return chunks.answer()
+        chunks.add(chunk := json.loads(event))
+        if on_chunk:
+            on_chunk(chunk, event)
+        if not (read and (more := written(chunk))):
+            continue
+        pieces, size = pieces + 1, size + len(more)
+        # Only once the text loops is it worth finding out where the thinking ends.
+        if watcher.add(more) and size >= next_look and not chunks.is_finished:
+            so_far = read(answer := _cut_off(chunks.answer()))
+            parts = thinking.split(so_far.text, so_far.thinking_open)
+            if parts.reply is not None:
+                read = None
+            elif is_looping(parts.thinking):
+                raise Looped(answer, pieces)
+            next_look = size + max(STEP, size // 16)
+    if not chunks.is_finished:
+        raise ValueError("the stream ended before the reply did")
+    return chunks.answer()
+
+
+def written(chunk: Body) -> str:
+    """The text that a chunk adds, whether thinking or reply."""
+    if not chunk.get("choices"):
+        return ""
+    choice = chunk["choices"][0]
+    if not isinstance(delta := choice.get("delta"), dict):
+        return str(choice.get("text") or "")
+    return "".join(thinking.thoughts_and_reply(delta, lambda text: text if isinstance(text, str) else ""))
+
+
+def _cut_off(answer: Body) -> Body:
+    return answer | {"choices": [answer["choices"][0] | {"finish_reason": "length"}]}
+
+
+def _merge(whole: Body, more: Body) -> None:
+    for name, value in more.items():
+        held = whole.get(name)
+        if value is None or (value == "" and name not in _TEXTS):
+            whole.setdefault(name, value)
+        elif isinstance(value, str) and name in _TEXTS:
+            if isinstance(held, list):  # Mistral's thinking comes as parts, and its reply as plain text.
+                _extend(held, [{"type": "text", "text": value}])
+                continue
+            if not isinstance(held, StringIO):
+                held = whole[name] = StringIO(newline="")
+            held.write(value)
+        elif isinstance(value, dict):
+            whole[name] = held = held if isinstance(held, dict) else {}
+            _merge(held, value)
+        elif isinstance(value, list):
+            whole[name] = held = held if isinstance(held, list) else []
+            _extend(held, value)
+        else:
+            whole[name] = value
+
+
+def _extend(whole: list[Any], more: list[Any]) -> None:
+    """A tool call goes on under its index, and a part of the content in the next of its type."""
+    for item in more:
+        if not (isinstance(item, dict) and ("index" in item or item.get("type") in _TEXTS)):
+            whole.append(item)
+            continue
+        key, earlier = ("index", whole) if "index" in item else ("type", whole[-1:])
+        if (held := next((each for each in earlier if each.get(key) == item[key]), None)) is None:
+            whole.append(held := {})
+        _merge(held, item)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _plain(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_plain(each) for each in value]
+    return value.getvalue() if isinstance(value, StringIO) else value
