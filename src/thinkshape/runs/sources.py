@@ -75,6 +75,10 @@ def select(
         _separate(selection, training, "the validation set", selection.validation, data.overlap)
     elif validation:
         _hold_out(selection, validation, recipe.seed)
+    if data.general and "general" in needed:
+        selection.parts["general"] = _joined([(each, load(each, "general")) for each in data.general])
+        for name, others in (selection.benchmarks | {"the validation set": selection.validation}).items():
+            _separate(selection, ["general"], name, others, data.overlap)
     return selection
 
 
@@ -82,6 +86,7 @@ def needed_parts(recipe: Recipe) -> set[str]:
     needs = {
         "train": recipe.sft or (recipe.grpo and not recipe.data.grpo),
         "grpo": recipe.grpo,
+        "general": recipe.sft,
         "test": recipe.evaluate,
     }
     return {key for key, is_needed in needs.items() if is_needed}
@@ -95,8 +100,14 @@ def load_source(
     needs_answer: bool = True,
     markers: Sequence[str] | None = None,
     by: str | None = None,
+    may_be_bare: bool = False,
+    graded: bool = True,
 ) -> list[Problem]:
-    """`generated_split` is what the problems are for, and the default split of any source with a name."""
+    """`generated_split` is what the problems are for, and the default split of any source with a name.
+
+    `may_be_bare` lets rows have no reference, where samples will agree on one. Rows that are not `graded` are
+    only learnt from, so their references are not checked.
+    """
     options = source.model_dump(exclude={"source", "name", "sample"}) | {"markers": markers, "by": by}
     named = named_set(source.source, source.folder)
     if source.source == GENERATED:
@@ -108,11 +119,13 @@ def load_source(
     try:
         problems = load_problems(source.source, needs_answer=needs_answer, **options)
     except NoAnswer:
-        if not can_grade(Problem("", ""), verifier):  # A user's own verifier may grade with no reference.
+        if not (may_be_bare or can_grade(Problem("", ""), verifier)):  # A user's own verifier may need none.
             raise
-        problems = load_problems(source.source, needs_answer=False, **options)
+        problems, needs_answer = load_problems(source.source, needs_answer=False, **options), False
     if source.sample:
         problems = _drawn(problems, source.sample, source)
+    if not graded:
+        return problems
     try:
         for problem in problems:
             if verifier is None and (needs_answer or has_reference(problem)):
