@@ -5,9 +5,12 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 MERMAID := tests/mermaid/real
 LLAMA := .llama/env
+FLOOR := $(shell sed -nE 's/.*"transformers>=([0-9.]+).*/\1/p' pyproject.toml)
+TRAINING_TESTS := $(addprefix tests/,models/test_local.py models/test_objectives.py models/test_packed.py \
+	stages/test_attention.py stages/test_grpo.py stages/test_run.py test_trl_reward.py)
 VERL := tests/verl_bundle/real_verl
 
-.PHONY: bench demo demo-diversity gsm8k-small test lint check-install check-verl install lock llama-server
+.PHONY: bench demo demo-diversity gsm8k-small test test-floor lint check-extras check-install check-verl install lock llama-server
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -27,6 +30,20 @@ bench: $(INSTALLED) llama-server
 
 test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+# The oldest transformers that we allow, which is the one that vLLM brings.
+test-floor: .extras/transformers-$(FLOOR)
+	PYTHONPATH=$(CURDIR)/$< $(BIN)/pytest --numprocesses=2 --dist=loadfile $(TRAINING_TESTS)
+
+.extras/transformers-%: $(INSTALLED)
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ transformers==$*
+	touch $@
+
+# Each extra, and all together, must resolve. Nothing is installed, since vLLM brings several GB of CUDA.
+check-extras: $(INSTALLED)
+	for extras in train serve vllm deepspeed "vllm --extra deepspeed --extra serve"; do \
+		$(BIN)/uv pip compile --quiet --python $(BIN)/python pyproject.toml --extra $$extras >/dev/null || exit 1; \
+	done
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
