@@ -93,14 +93,7 @@ def evaluate(
     problems = with_system(problems, system)
     benchmark = benchmark_name(source)
 
-    engine = engines.open(model, batch_size)
-    prompt = _prompt(engine, problems, settings, scorer, checker)
-    if isinstance(engine, LocalEngine):
-        from thinkshape.models.hardware import check_machine
-
-        hardware = Hardware(processes="all", vllm="auto" if vllm is None else vllm)
-        check_machine(hardware, trains=False)
-        engine = local_engine(engine.model.checkpoint, engine.width, hardware)
+    engine, prompt = open_model(model, engines, problems, settings, scorer, checker, vllm)
     card = read_card(engine)
     # A name in a model's folder never loads code: a user's own classes come from the options alone.
     if scorer is None and card.get("method") in BUILT_IN:
@@ -166,6 +159,26 @@ def ask(
         others = other_engines(decoder, model, engines, settings.batch_size)
         caller = Caller(engine, SavedCalls(Path(folder) / "calls.jsonl"), Budget(), others)
         return decoder.decode(request, caller, engine.model, problem.task)
+
+
+def open_model(
+    model: str,
+    engines: Engines,
+    problems: list[Problem],
+    settings: Generation,
+    method: Method | None,
+    verifier: Verifier | None,
+    vllm: bool | None,
+) -> tuple[Engine, Prompt]:
+    engine = engines.open(model, settings.batch_size)
+    prompt = _prompt(engine, problems, settings, method, verifier)
+    if isinstance(engine, LocalEngine):
+        from thinkshape.models.hardware import check_machine
+
+        hardware = Hardware(processes="all", vllm="auto" if vllm is None else vllm)
+        check_machine(hardware, trains=False)
+        engine = local_engine(engine.model.checkpoint, engine.width, hardware)
+    return engine, prompt
 
 
 def _prompt(
