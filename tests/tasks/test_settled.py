@@ -1,4 +1,4 @@
-"""Where a thinking has reached its answer. In each case, ‖ marks the place; with none, it is never reached."""
+"""Where a thinking has reached its answer. In each case ‖ marks the place, if there is one."""
 
 import random
 

@@ -41,6 +41,7 @@ def annotate(
     method: str,
     out: Path,
     *,
+    overrides: Settings | None = None,
     teacher: str = RULES,
     edge_teacher: str | None = None,
     teacher_max_tokens: int | None = None,
@@ -72,13 +73,16 @@ def annotate(
     dry_run: bool = False,
 ) -> dict[str, Any]:
     """Writes checked training rows, and counts them. The counts have `stopped` if the budget ran out."""
-    for written in (out, rejected_path(out), beside(out, "calls")):
+    for written in (out, rejected_path(out), beside(out, "calls"), beside(out, "traces")):
         check_output(written, file, *local_copies(file, data_folder))
     checker = chosen_verifier(verifier, judge, judge_server, dry_run)
     folder = str(data_folder) if data_folder else None
     part = {"split": split, "config": config, "limit": limit, "folder": folder}
     source = Source.model_validate({"source": file, "columns": column or {}, "kind": kind} | part)
-    problems = with_system(load_source(source, "train", checker, markers=markers), system)
+    can_sample = bool(traces_from) or teacher != RULES
+    problems = with_system(
+        load_source(source, "train", checker, may_be_bare=can_sample, markers=markers), system
+    )
     engines = Engines(precision, trust_remote_code, server_settings(server, concurrency), markers=markers)
     for_edges, for_traces = (
         server_settings(own, concurrency) if own else None for own in (edge_server, traces_server)
@@ -102,7 +106,7 @@ def annotate(
     budget = Budget(token_budget)
     teachers = Teachers(engines, SavedCalls(beside(out, "calls")), budget)
     annotation = teachers.annotation(
-        problems, make_method(method, {}, checker), checker, rewriter, traces, seed
+        problems, make_method(method, overrides or {}, checker), checker, rewriter, traces, seed
     )
     if dry_run:
         return {"read": len(problems)} | asdict(annotation.estimate(problems))

@@ -12,7 +12,7 @@ from thinkshape.api import views
 from thinkshape.api.prepare import TRACES
 from thinkshape.cli import display, options
 from thinkshape.core.errors import BudgetSpent
-from thinkshape.runs.loading import builtin_recipes
+from thinkshape.runs.loading import STARTER, builtin_recipes
 from thinkshape.runs.manifest import AnnotateSummary
 from thinkshape.runs.recipe import RULES
 from thinkshape.stages.annotate import rejected_path
@@ -26,6 +26,7 @@ def init(
     if name is None:
         firsts = {key: text.splitlines()[0].lstrip("# ") for key, text in builtin_recipes().items()}
         display.show_table([{"recipe": key, "what it does": line} for key, line in firsts.items()], 2)
+        display.show(f"\nTo start on your own file: thinkshape init {STARTER}")
     else:
         out = api.init(name, out)
         display.show(f"Wrote {out}. Edit it, then: thinkshape run {out}")
@@ -37,6 +38,10 @@ def annotate(
     ],
     method: Annotated[str, Option(help=options.METHODS)],
     out: Annotated[Path, Option(help="The training rows. Rejected rows and saved calls go beside them.")],
+    overrides: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=VALUE", help="A setting of the method, as in reply=own. Repeatable."),
+    ] = None,
     teacher: Annotated[
         str, Option(help="Who rewrites: rules, a local model, or a server: [NAME@]URL.")
     ] = RULES,
@@ -46,7 +51,9 @@ def annotate(
     traces_from: Annotated[
         str | None, Option(help="Who writes missing traces. By default, the teacher.")
     ] = None,
-    samples: Annotated[int, Option(min=1, help="Tries at a right trace.")] = TRACES.samples,
+    samples: Annotated[
+        int, Option(min=1, help="Tries at a right trace. trim takes the shortest.")
+    ] = TRACES.samples,
     max_tokens: Annotated[int, Option(min=1, help="The cap on a sampled trace.")] = TRACES.max_tokens,
     temperature: Annotated[float, Option(min=0, max=100, help="For sampling traces.")] = TRACES.temperature,
     seed: options.Seed = 0,

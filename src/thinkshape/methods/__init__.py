@@ -10,6 +10,7 @@ from thinkshape.methods.diversity import tag_text, tagging_requests
 from thinkshape.methods.diversity.reward import TAG_METRICS, tag_metrics
 from thinkshape.methods.graph.steps import NodeMarks, node_marks
 from thinkshape.methods.plugins import UserMethod, construct, load_class, require_function
+from thinkshape.methods.replies import require_right
 from thinkshape.tasks.base import Verifier
 from thinkshape.tasks.prompts import Prompt
 
@@ -22,6 +23,7 @@ __all__ = [
     "make_verifier",
     "node_marks",
     "prompt_for",
+    "require_right",
     "tag_metrics",
     "tag_text",
     "tagging_requests",
@@ -31,6 +33,7 @@ __all__ = [
 BUILT_IN: dict[str, type[Method]] = {
     "graph": resolve_name("thinkshape.methods.graph:GraphMethod"),
     "diversity": resolve_name("thinkshape.methods.diversity:DiversityMethod"),
+    "trim": resolve_name("thinkshape.methods.trim:TrimMethod"),
     "plain": resolve_name("thinkshape.methods.plain:PlainMethod"),
     "short-prose": resolve_name("thinkshape.methods.plain:ShortProseMethod"),
 }

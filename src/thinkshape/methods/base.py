@@ -35,8 +35,9 @@ class Method(ABC):
     prefix = ""  # starts the model's turn
     scale_rewards = "group"  # TRL's setting of that name
     revision: int | None = 1  # Raise it with any change that can alter a score.
+    rows_revision = 1  # Raise it with any change that can alter a row.
     takes_teacher = True
-    needs_answer = False  # whether the shape is drawn around a final answer
+    takes_shortest = False  # whether every sample is drawn for the shortest row, or only until one is right
     is_built_in = True
 
     # As a recipe gives them, less the file of a user's class. `make_method` sets both.
@@ -49,10 +50,6 @@ class Method(ABC):
 
     @abstractmethod
     def score(self, problem: Problem, completion: str | Completion) -> Score: ...
-
-    def can_annotate(self, problem: Problem) -> bool:
-        """False if the problem is rejected whatever its trace, so that none need be sampled."""
-        return problem.task.has_answer or not self.needs_answer
 
     def teacher_requests(self, problem: Problem) -> list[Request]:
         """The calls that `annotate` makes if no check fails, for estimates. May raise Rejected."""

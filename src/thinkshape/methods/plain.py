@@ -6,14 +6,16 @@ from collections.abc import Mapping
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected, UserError
 from thinkshape.core.formats import to_think_tags
+from thinkshape.core.tags import strip_tags
 from thinkshape.core.types import Completion, Model, Request, Score
 from thinkshape.mermaid import parse_graph
 from thinkshape.methods.base import SCALE_REWARDS, Attempt, Method, choose_weights
 from thinkshape.methods.graph import GraphMethod
+from thinkshape.methods.replies import require_right, row_reply
 from thinkshape.tasks import judge
 from thinkshape.tasks.base import Problem, Verifier
 from thinkshape.tasks.json import is_json, unfenced
-from thinkshape.tasks.prompts import labelled_reply, reference_reply
+from thinkshape.tasks.prompts import labelled_reply
 from thinkshape.text import read_value, written_numbers
 
 _WEIGHTS = {
@@ -54,19 +56,17 @@ class PlainMethod(Method):
         """The problem's trace as the thinking, followed by its own reply or else by the answer."""
         if teacher is not None:
             raise UserError("The plain method keeps traces as they are. Leave the teacher out.")
-        parts = thinking.split(to_think_tags(problem.trace or ""))
-        if parts.reply is None or (parts.thinking and not parts.reply):
-            raise Rejected("cut-off trace")
+        parts, reply = thinking.split(to_think_tags(problem.trace or "")), row_reply(problem, "own")
         if parts.thinking:
-            return thinking.join(parts.thinking, parts.reply)
-        solution = _CALCULATOR_NOTE.sub("", parts.reply)
+            return thinking.join(parts.thinking, reply)
+        solution = _CALCULATOR_NOTE.sub("", parts.reply or "")
         if solution and _is_all_reply(problem, solution):
             raise Rejected("no thinking", f"the traces of {problem.kind} problems need thinking and a reply")
         if not (working := _ANSWER_LINE.sub("", solution.removesuffix(labelled_reply(problem))).strip()):
             raise Rejected("no trace")
         if not self._reaches_answer(problem, solution):
             raise Rejected("misses the answer", f"the solution does not arrive at {problem.answer}")
-        return thinking.join(working, reference_reply(problem))
+        return thinking.join(working, reply)
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:
         attempt = Attempt.read(problem, completion, self._verifier)
@@ -90,8 +90,22 @@ class PlainMethod(Method):
         return "\\boxed" not in solution and value is not None and abs(value) in written_numbers(last_line)
 
 
+def right_trace(problem: Problem, verifier: Verifier | None) -> tuple[str, str]:
+    """The thinking of a right trace and its answer, which may be empty. Or raise Rejected."""
+    parts = thinking.split(PlainMethod(verifier=verifier).annotate(problem))
+    reply = strip_tags(parts.reply or "")
+    answer = require_right(problem, reply, verifier).answer or ""
+    # A reply in words may be a whole sentence around the answer.
+    is_held = (
+        problem.answer and not problem.task.answer_format and problem.answer.casefold() in answer.casefold()
+    )
+    return parts.thinking, problem.answer if is_held else answer
+
+
 def _is_all_reply(problem: Problem, solution: str) -> bool:
     task = problem.task
+    if not problem.answer:
+        return True
     if task.answer_format:
         return solution == problem.answer
     return not task.has_answer or task.agree(unfenced(solution), task.final_answer(problem.answer))
@@ -102,7 +116,7 @@ class ShortProseMethod(PlainMethod):
 
     instructions = "Think in a few short steps inside <think></think>."
     takes_teacher = True
-    needs_answer = True
+    rows_revision = GraphMethod.rows_revision
 
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
         parts = thinking.split(GraphMethod(verifier=self._verifier).annotate(problem, teacher))

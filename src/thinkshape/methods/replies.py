@@ -5,7 +5,7 @@ import re
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected, UserError
 from thinkshape.core.formats import to_think_tags
-from thinkshape.tasks import Problem, judge
+from thinkshape.tasks import Problem, Verdict, Verifier, can_grade, judge
 from thinkshape.tasks.extraction import find_boxes
 from thinkshape.tasks.prompts import reference_reply
 
@@ -36,6 +36,20 @@ def row_reply(problem: Problem, setting: str) -> str:
     if not parts.thinking or (setting == "short" and _may_be_replaced(problem, parts.reply)):
         return reference_reply(problem)
     return parts.reply
+
+
+def require_right(problem: Problem, completion: str, verifier: Verifier | None) -> Verdict:
+    """The verdict on a right completion, or raise Rejected."""
+    if not can_grade(problem, verifier):
+        raise Rejected("no reference", "give it an answer, or sample traces that can agree on one")
+    verdict = judge(problem, completion, verifier)
+    if verdict.correct:
+        return verdict
+    if verdict.undecided:
+        raise Rejected("no verdict", "the judge gave none")
+    if not problem.task.has_answer:
+        raise Rejected("wrong reply", "it does not follow every instruction")
+    raise Rejected("wrong reply", f"it gives {verdict.answer!r}, and the reference is {problem.answer!r}")
 
 
 def _may_be_replaced(problem: Problem, reply: str) -> bool:

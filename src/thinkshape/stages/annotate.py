@@ -13,7 +13,7 @@ from thinkshape.core.formats import to_think_tags
 from thinkshape.core.types import Model
 from thinkshape.data.files import write_jsonl
 from thinkshape.data.outputs import short_name
-from thinkshape.methods import Method, prompt_for
+from thinkshape.methods import Method, prompt_for, require_right
 from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller, Estimate
 from thinkshape.models.engines import Engine, Engines
@@ -29,12 +29,12 @@ from thinkshape.stages.setup import Setup, for_other_models
 from thinkshape.stages.teachers import (
     TraceSampler,
     estimate_teaching,
-    lacks_trace,
+    needs_samples,
     or_rejection,
     with_teacher,
 )
 from thinkshape.storage import expand_home
-from thinkshape.tasks import Problem, Verifier, judge
+from thinkshape.tasks import Problem, Verifier, can_grade
 
 ROWS = "rows.jsonl"
 THINKING_CAP = 8192
@@ -53,7 +53,8 @@ class AnnotateStage(Stage):
             problems = [replace(problem, trace=None) for problem in problems]
         inputs = setup.training_prompt.identity(problems) | _annotation(setup, problems).identity()
         inputs["verifier"] = setup.verifier_inputs
-        return cls(inputs=inputs, revisions=setup.revisions(), problems=problems).or_outdated(setup)
+        revisions = setup.revisions() | {"teacher": setup.method.rows_revision}
+        return cls(inputs=inputs, revisions=revisions, problems=problems).or_outdated(setup)
 
     def run(self, setup: Setup, folder: Path) -> AnnotateSummary:
         counts = _annotation(setup, self.problems).run(self.problems, folder / ROWS)
@@ -71,7 +72,8 @@ class AnnotateStage(Stage):
     def replies(self, setup: Setup) -> int:
         """A solution, the row that is made of it, and every sample that a missing solution may take."""
         sampler = _annotation(setup, self.problems).sampler
-        samples = sampler.settings.samples * sum(map(lacks_trace, self.problems)) if sampler else 0
+        bare = sum(needs_samples(problem, setup.verifier) for problem in self.problems)
+        samples = sampler.settings.samples * bare if sampler else 0
         return 2 * len(self.problems) + samples
 
     def estimate(self, setup: Setup) -> Estimate | None:
@@ -121,7 +123,7 @@ class Annotation:
         ready = [
             index
             for index, problem in enumerate(problems)
-            if index not in outcomes and not (stops and lacks_trace(problem))
+            if index not in outcomes and not (stops and needs_samples(problem, self.verifier))
         ]
         targets = with_teacher(self._target, [problems[index] for index in ready], self.teacher, "annotate")
         outcomes |= {ready[place]: outcome for place, outcome in _within_budget(targets, stops)}
@@ -132,7 +134,7 @@ class Annotation:
     def estimate(self, problems: Sequence[Problem]) -> Estimate:
         total = Estimate()
         for problem in problems:
-            if self.sampler and self._needs_trace(problem):
+            if self.sampler and needs_samples(problem, self.verifier):
                 cost, sampled = self.sampler.estimate(problem)
                 total += cost
                 if isinstance(sampled, Rejected):
@@ -143,46 +145,36 @@ class Annotation:
                 total += estimate_teaching(partial(self.method.annotate, problem), planned, self.teacher)
         return total
 
-    def _needs_trace(self, problem: Problem) -> bool:
-        """Nothing is paid for the trace of a problem that the method will reject in any case."""
-        return lacks_trace(problem) and self.method.can_annotate(problem)
-
     def _sample(self, problems: Sequence[Problem]) -> Iterator[tuple[int, Problem | Rejected]]:
-        bare = [index for index, problem in enumerate(problems) if self._needs_trace(problem)]
+        bare = [index for index, problem in enumerate(problems) if needs_samples(problem, self.verifier)]
         if self.sampler and bare:
             if not self.sampler.settings.replace:
                 note(
-                    f"{len(bare):,} of {len(problems):,} problems have no trace, so one is sampled. If the "
-                    "data has traces, name their column: --column trace=NAME, or `columns` in a recipe."
+                    f"{len(bare):,} of {len(problems):,} problems have no trace or no reference, so traces "
+                    "are sampled. If the data has traces, name their column: --column trace=NAME, or "
+                    "`columns` in a recipe."
                 )
             wanted = [problems[index] for index in bare]
             for place, result in self.sampler.caller.each(self.sampler.with_trace, wanted, "sample traces"):
                 yield bare[place], result
 
     def _target(self, problem: Problem, teacher: Model | None) -> str | Rejected:
-        target = or_rejection(problem, partial(self.method.annotate, problem, teacher))
-        if isinstance(target, Rejected):
-            return target
+        return or_rejection(problem, partial(self._checked_target, problem, teacher))
+
+    def _checked_target(self, problem: Problem, teacher: Model | None) -> str:
+        target = self.method.annotate(problem, teacher)
         if not isinstance(target, str):
             raise UserError(
                 f"{self.method.name}.annotate returned {type(target).__name__} for problem "
                 f"{problem.id}. Return the completion as text, or raise thinkshape.Rejected."
             )
-        if flaw := _flaw(target):
-            return flaw
-        verdict = judge(problem, target, self.verifier)
-        if verdict.correct:
-            return target
-        if verdict.undecided:
-            return Rejected("no verdict", "the judge gave none")
-        if not problem.task.has_answer:
-            return Rejected("wrong reply", "it does not follow every instruction")
-        detail = f"it gives {verdict.answer!r}, and the reference is {problem.answer!r}"
-        return Rejected("wrong reply", detail)
+        _check_markers(target)
+        require_right(problem, target, self.verifier)
+        return target
 
     def _write(self, done: Sequence[tuple[Problem, str | Rejected]], out: Path) -> dict[str, Any]:
         prompt = prompt_for(self.method, self.verifier)
-        kept, rejected = [], []
+        kept, traces, rejected = [], [], []
         for problem, outcome in done:
             fields = problem_fields(problem)
             if isinstance(outcome, Rejected):
@@ -191,7 +183,9 @@ class Annotation:
             else:
                 turn = {"role": "assistant", "content": outcome}
                 kept.append(fields | {"messages": [*prompt.messages(problem), turn]})
+                traces.append({"id": problem.id, "trace": problem.trace})
         write_jsonl(rejected_path(out), rejected)
+        write_jsonl(beside(out, "traces"), traces)
         write_jsonl(out, kept)
         return {"kept": len(kept), "rejected": dict(Counter(row["reason"] for row in rejected).most_common())}
 
@@ -237,9 +231,17 @@ class Teachers:
                 "to: with --edge-server or --traces-server, or in that model's own `server` in a recipe."
             )
         sampler = None
-        if any(map(lacks_trace, problems)) and (writer := _writer(traces, teacher, self.student)):
+        is_needed = any(needs_samples(problem, verifier) for problem in problems)
+        if is_needed and (writer := _writer(traces, teacher, self.student)):
+            settings = traces or Traces()
+            has_rivals = settings.samples > 1 and settings.temperature > 0
+            if not has_rivals and not all(can_grade(problem, verifier) for problem in problems):
+                raise UserError(
+                    "Some problems have no reference, so several samples must agree on one. "
+                    "Take 2 samples or more, at a temperature above 0."
+                )
             caller = Caller(self._open(writer, teacher), self.saved, self.budget)
-            sampler = TraceSampler(caller, traces or Traces(), seed, verifier)
+            sampler = TraceSampler(caller, settings, seed, method, verifier)
         return Annotation(method, verifier, self.teacher(teacher), sampler)
 
     def _open(self, choice: OtherModel, teacher: Teacher) -> Engine:
@@ -269,19 +271,16 @@ def rejected_path(out: Path) -> Path:
     return beside(out, "rejected")
 
 
-def _flaw(target: str) -> Rejected | None:
+def _check_markers(target: str) -> None:
     """A target has at most one pair of tags, a reply, and no marker of another family."""
     parts = thinking.split(target)
     if parts.reply is None:
-        return Rejected("cut-off trace")
+        raise Rejected("cut-off trace")
     if not parts.reply:
-        return Rejected("cut-off trace", "no reply follows the thinking")
+        raise Rejected("cut-off trace", "no reply follows the thinking")
     is_repeated = max(target.count(thinking.OPEN), target.count(thinking.CLOSE)) > 1
     if is_repeated or any(to_think_tags(text) != text for text in (parts.thinking, parts.reply)):
-        return Rejected(
-            "nested tags", "its thinking or its reply holds a marker of thinking, or an end token"
-        )
-    return None
+        raise Rejected("nested tags", "its thinking or its reply holds a marker of thinking, or an end token")
 
 
 def _within_budget(results: Iterator[Result], stops: list[BudgetSpent]) -> Iterator[Result]:

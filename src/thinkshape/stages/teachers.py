@@ -9,13 +9,14 @@ from typing import Any
 from thinkshape.core import thinking
 from thinkshape.core.errors import Flagged, Rejected, TooLong, at_problem
 from thinkshape.core.fingerprint import seed_from
-from thinkshape.core.types import Model, Request
-from thinkshape.methods import prompt_for
+from thinkshape.core.types import Completion, Model, Request
+from thinkshape.methods import Method, prompt_for
 from thinkshape.models.caller import Caller, Estimate, next_requests
 from thinkshape.models.scheduler import Item, Result
 from thinkshape.progress import progress_bar
 from thinkshape.runs.recipe import Traces
-from thinkshape.tasks import Problem, Verifier, judge
+from thinkshape.tasks import Problem, Verifier, answers_agree, can_grade, judge, task_for
+from thinkshape.tasks.grading import read_reply
 from thinkshape.tasks.prompts import reference_reply, transcript
 
 TRIES = 2
@@ -57,8 +58,9 @@ def estimate_teaching(
     return Estimate.of(map(teacher.as_sent, requests), TRIES)
 
 
-def lacks_trace(problem: Problem) -> bool:
-    return not (problem.trace or "").strip()
+def needs_samples(problem: Problem, verifier: Verifier | None) -> bool:
+    """For its trace, or else for a reference."""
+    return not (problem.trace or "").strip() or not can_grade(problem, verifier)
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,7 @@ class TraceSampler:
     caller: Caller
     settings: Traces
     seed: int
+    method: Method
     verifier: Verifier | None
 
     def identity(self) -> dict[str, Any]:
@@ -81,25 +84,73 @@ class TraceSampler:
         if not requests:
             return Estimate(), self.with_trace(problem, self.caller)
         steps = math.ceil(self.settings.max_tokens / thinking.estimate_tokens(_STAND_IN_STEP))
+        tries = 1 if self._draws_all(problem) else self.settings.samples
+        if not can_grade(problem, self.verifier):
+            problem = replace(problem, answer="A")
         trace = thinking.join(_STAND_IN_STEP * steps, reference_reply(problem))
-        return Estimate.of(requests, self.settings.samples, carries_over=False), replace(problem, trace=trace)
+        return Estimate.of(requests, tries, carries_over=False), replace(problem, trace=trace)
 
     def with_trace(self, problem: Problem, model: Model) -> Problem | Rejected:
         return or_rejection(problem, partial(self._sample, problem, model))
 
+    def _draws_all(self, problem: Problem) -> bool:
+        return self.method.takes_shortest or not can_grade(problem, self.verifier)
+
     def _sample(self, problem: Problem, model: Model) -> Problem:
         """The model is told the answer format alone, so that the trace is its own way of thinking."""
-        settings, cut_off, cap = self.settings, 0, self.settings.max_tokens
+        settings, samples = self.settings, list[Completion]()
         prompt = prompt_for(None, self.verifier).placed(settings.own_system_message)
-        for attempt in range(settings.samples):
-            seed = seed_from(self.seed, transcript(problem), attempt)
-            request = prompt.request(problem, settings.max_tokens, settings.temperature, seed)
-            (sample,) = model.generate([replace(request, thinking=settings.thinking)])
-            if sample.finish_reason == "length":
-                cut_off, cap = cut_off + 1, sample.max_tokens or cap
-            elif sample.finish_reason == "stop" and judge(problem, sample, self.verifier).correct:
-                parts = thinking.split(sample.text, sample.thinking_open)
-                trace = thinking.join(parts.thinking, parts.reply or "") if parts.thinking else parts.reply
-                return replace(problem, trace=trace)
-        detail = f"{cut_off} of {settings.samples} hit the cap of {cap:,} tokens"
-        raise Rejected("no right sample", detail)
+        seeds = (seed_from(self.seed, transcript(problem), attempt) for attempt in range(settings.samples))
+        asked = (prompt.request(problem, settings.max_tokens, settings.temperature, seed) for seed in seeds)
+        requests = [replace(request, thinking=settings.thinking) for request in asked]
+        for batch in [requests] if self._draws_all(problem) else ([request] for request in requests):
+            samples += (drawn := model.generate(batch))
+            finished = [sample for sample in drawn if sample.finish_reason == "stop"]
+            if not can_grade(problem, self.verifier):
+                problem = self._with_agreed_answer(problem, finished)
+            right = [
+                _with_trace(problem, one) for one in finished if judge(problem, one, self.verifier).correct
+            ]
+            if right:
+                return min(right, key=self._row_length) if self.method.takes_shortest else right[0]
+        capped = [sample for sample in samples if sample.finish_reason == "length"]
+        cap = (capped and capped[-1].max_tokens) or settings.max_tokens
+        raise Rejected(
+            "no right sample", f"{len(capped)} of {settings.samples} hit the cap of {cap:,} tokens"
+        )
+
+    def _row_length(self, problem: Problem) -> float:
+        try:
+            return len(self.method.annotate(problem))
+        except Rejected:
+            return math.inf
+
+    def _with_agreed_answer(self, problem: Problem, samples: Sequence[Completion]) -> Problem:
+        """The answer of more than half of all samples becomes the reference, in its shortest wording."""
+        replies = [(read_reply(sample, problem.task, problem.question), sample) for sample in samples]
+        given = sorted(
+            ((answer or reply or "", one) for (reply, answer), one in replies), key=lambda g: len(g[0])
+        )
+        most = 0
+        for answer, one in given:
+            votes = 1 + sum(
+                bool(answers_agree(problem, one, other, self.verifier))
+                for other in samples
+                if other is not one
+            )
+            if 2 * votes > self.settings.samples:
+                # JSON is then graded as JSON. A kind that would change the prompt is not taken.
+                task = task_for(answer)
+                is_taken = not (task.answer_format or problem.task.answer_format)
+                return replace(problem, answer=answer, kind=task.name if is_taken else problem.kind)
+            most = max(most, votes)
+        detail = (
+            f"{len(samples)} of {self.settings.samples} samples finished, and at most {most} give one answer"
+        )
+        raise Rejected("no agreement", detail)
+
+
+def _with_trace(problem: Problem, sample: Completion) -> Problem:
+    parts = thinking.split(sample.text, sample.thinking_open)
+    trace = thinking.join(parts.thinking, parts.reply or "") if parts.thinking else parts.reply
+    return replace(problem, trace=trace)

@@ -14,7 +14,6 @@ from thinkshape.methods.base import (
     Method,
     choose_caps,
     choose_weights,
-    require_final_answer,
 )
 from thinkshape.methods.diversity.reward import (
     CAPS,
@@ -27,7 +26,8 @@ from thinkshape.methods.diversity.reward import (
 )
 from thinkshape.methods.diversity.rules import rule_spans
 from thinkshape.methods.diversity.teacher import model_spans, span_requests
-from thinkshape.methods.plain import PlainMethod
+from thinkshape.methods.plain import PlainMethod, right_trace
+from thinkshape.methods.replies import row_reply
 from thinkshape.tasks import judge
 from thinkshape.tasks.base import Problem, Verifier
 
@@ -49,7 +49,6 @@ class DiversityMethod(Method):
     )
     evaluation_instructions = PlainMethod.instructions
     prefix = f"{thinking.OPEN}\n"
-    needs_answer = True
 
     def __init__(
         self,
@@ -68,15 +67,16 @@ class DiversityMethod(Method):
 
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
         """The problem's trace with tags in its thinking, or raise Rejected."""
-        thought, reply, answer = self._right_trace(problem)
+        thought, answer = right_trace(problem, self._verifier)
+        has_answer = problem.task.has_answer
         if not _is_well_tagged(thought):
-            thought = _tag_thinking(problem, strip_tags(thought), answer, teacher, need_candidate=True)
-        if not any(tag.name == CANDIDATE for tag in read_tags(thought)):
+            thought = _tag_thinking(problem, strip_tags(thought), answer, teacher, need_candidate=has_answer)
+        if has_answer and not any(tag.name == CANDIDATE for tag in read_tags(thought)):
             raise Rejected("no candidate")
-        return thinking.join(thought, reply)
+        return thinking.join(thought, strip_tags(row_reply(problem, "own")))
 
     def teacher_requests(self, problem: Problem) -> list[Request]:
-        thought, _, _ = self._right_trace(problem)
+        thought, _ = right_trace(problem, self._verifier)
         return [] if _is_well_tagged(thought) else span_requests(problem, strip_tags(thought))
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:
@@ -91,18 +91,6 @@ class DiversityMethod(Method):
 
     def metrics_without_reference(self, problem: Problem, completion: Completion) -> dict[str, float]:
         return tag_metrics(problem, completion.text)
-
-    def _right_trace(self, problem: Problem) -> tuple[str, str, str | None]:
-        """The trace's thinking, its reply with no tags, and the answer that the reply gives."""
-        require_final_answer(problem)
-        parts = thinking.split(PlainMethod(verifier=self._verifier).annotate(problem))
-        reply = strip_tags(parts.reply or "")
-        verdict = judge(problem, reply, self._verifier)
-        if not verdict.correct:
-            raise Rejected("wrong reply", f"it gives {verdict.answer or 'no answer'}, not {problem.answer}")
-        # A reply in words may be a whole sentence around the answer.
-        is_held = problem.answer and problem.answer.casefold() in (verdict.answer or "").casefold()
-        return parts.thinking, reply, problem.answer if is_held else verdict.answer
 
 
 def tag_text(problem: Problem, completion: Completion, teacher: Model | None) -> str:
