@@ -185,6 +185,8 @@ def test_what_is_not_carried_over_is_reported(export, change):
         (["sft=null", "grpo=null", "data.test=test.jsonl", "evaluate={}"], [], "nothing to train"),
         (["model=$(touch x)"], [], "neither a hub id"),
         (["model=http://127.0.0.1:1/v1"], [], "served model"),
+        (["model=owner/model@v2"], [], "hf download --revision"),
+        (["sft.lora.bits=4"], [], "Leave out `sft.lora.bits`"),
         (["sft.batch_size=10"], [], "only 8 examples"),
         (["grpo.prompts_per_step=9"], [], "only 8 problems"),
         (['sft.lora.modules=["a\\nb"]'], [], "control character"),

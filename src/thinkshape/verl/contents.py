@@ -145,6 +145,12 @@ class OwnFiles:
             files = (file for file in folder.iterdir() if file.is_file() and not file.name.startswith("."))
             self._files |= {Path("model", file.name): file for file in files}
             return "./model"
+        repo, _, revision = name.partition("@")
+        if revision and _HUB_ID.fullmatch(repo):
+            raise UserError(
+                f"verl cannot read the revision in `model`, {name!r}. Download it with "
+                "`hf download --revision`, and give the folder."
+            )
         if not _HUB_ID.fullmatch(name):
             raise UserError(
                 f"`model` is {name!r}, which is neither a hub id (owner/name) nor a folder with a saved "

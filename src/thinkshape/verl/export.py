@@ -80,6 +80,8 @@ def export_to_verl(
             "A bundle holds no server's address, and so no judge. Leave `verifier` out, write a verifier of "
             "your own that calls one, or train with `thinkshape run`."
         )
+    if quantised := [stage for stage in stages if (lora := getattr(asked, stage).lora) and lora.bits]:
+        raise UserError(f"verl trains no quantised model. Leave out `{quantised[0]}.lora.bits`.")
     _check_replaceable(out)
     recipe = fitted(asked, cluster)
     store = Store(expand_home(run) if run else default_folder(source))

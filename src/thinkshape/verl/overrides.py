@@ -221,6 +221,9 @@ def _of_stage(stage: str, settings: Training) -> Iterator[str]:
                 f"`{stage}.engine.{key}` is a setting of TRL, and is left out. "
                 f"If verl has one like it, add that to {stage}.overrides."
             )
+    for key in ("attention_kernel", "padding_free"):
+        if getattr(settings, key, "auto") != "auto":
+            yield f"`{stage}.{key}` is left out: verl makes that choice itself."
     if settings.schedule == "linear":
         yield f"`{stage}.schedule` is cosine in place of linear, which verl's FSDP engine lacks."
     if settings.save_minutes != Training.model_fields["save_minutes"].default:
