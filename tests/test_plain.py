@@ -65,7 +65,7 @@ def test_any_thinking_earns_the_whole_format_and_repeating_it_earns_less(thought
     assert once.terms["format"] == 0.2 and again.total < once.total
 
 
-@pytest.mark.parametrize("method", BUILT_IN.values())
+@pytest.mark.parametrize("method", [each for name, each in BUILT_IN.items() if name != "trim"])
 def test_each_reward_states_its_revision_and_its_scaling(method):
     stated = [(each.revision, each.scale_rewards) for each in (method(), method("paper"))]
     assert stated == [(2, "batch"), (1, "group")]

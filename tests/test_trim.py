@@ -41,7 +41,7 @@ def test_with_no_place_to_cut_at_the_trace_is_kept_whole():
 
 def test_a_label_is_found_in_a_reply_that_is_a_sentence():
     kept = "They were charged twice, so it is billing."
-    trace = join(f"{kept}\n\nWait, no parcel is named.", "This is a billing issue.")
+    trace = join(f"{kept}\n\nWait, is a parcel named? No.", "This is a billing issue.")
     problem = ts.Problem("Billing or shipping? I paid twice.", "billing", trace=trace)
     assert split(TrimMethod().annotate(problem)).thinking == kept
 
@@ -146,14 +146,32 @@ def test_with_no_reference_most_samples_must_agree(cli, fake_server, replies, an
 @pytest.mark.parametrize("flags", [["--samples", 1], ["--temperature", 0]])
 def test_samples_that_cannot_differ_are_no_agreement(cli, fake_server, flags):
     write_jsonl("in.jsonl", [{"prompt": "Q?"}])
-    command = ["annotate", "in.jsonl", "--method", "trim", "--traces-from", fake_server.url, "--out", "r.jsonl"]
+    command = [
+        "annotate",
+        "in.jsonl",
+        "--method",
+        "trim",
+        "--traces-from",
+        fake_server.url,
+        "--out",
+        "r.jsonl",
+    ]
     status, _, stderr = cli(*command, *flags)
     assert status == 2 and "2 samples or more" in stderr and not fake_server.requests
 
 
 def test_the_estimate_counts_every_sample(cli, fake_server):
     write_jsonl("in.jsonl", [{"question": QUESTION, "answer": "52"}])
-    command = ["annotate", "in.jsonl", "--method", "trim", "--traces-from", fake_server.url, "--out", "r.jsonl"]
+    command = [
+        "annotate",
+        "in.jsonl",
+        "--method",
+        "trim",
+        "--traces-from",
+        fake_server.url,
+        "--out",
+        "r.jsonl",
+    ]
     estimate = json.loads(cli(*command, "--dry-run", "--json")[1])
     assert (estimate["calls"], estimate["max_calls"]) == (4, 4)
 

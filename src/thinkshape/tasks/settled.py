@@ -21,8 +21,9 @@ LOOK_AHEAD = 3  # passages
 
 # The words that open a doubt. Without them, in another language, a cut only comes later.
 _TURN = (
-    r"(?:Wait|But wait|But let|Hmm|Hold on|Alternatively|Let me|Let['’]s|Is that|Just to|Double-check"
-    r"|Moment|Warte|Espera|Attend[sez]|Aspetta|Подожд|Провер|等等|等一下|让我|再检查|待って|잠깐)"
+    r"(?:Wait|But wait|But let|Hmm|Hold on|Alternatively|Let me|Let['’]s|Is that|So,? (?:does|is) "
+    r"|Just to|Double-check|Moment|Warte|Espera|Attend[sez]|Aspetta|Подожд|Провер"
+    r"|等等|等一下|让我|再检查|待って|잠깐)"
 )
 _IS_TURN = re.compile(rf"\W*{_TURN}")
 _IS_CHECK = re.compile(
@@ -129,14 +130,16 @@ class _Value:
         return len(numerals) > 2 and "=" not in sentence and not self.givens.issuperset(numerals)
 
     def _goes_on(self, following: Sequence[str], seen: set[str]) -> bool:
-        """A common number may also be worked out anew, as another quantity, unless a doubt comes first."""
-        may_recur = self.is_common
+        """New work is a new number. Before any doubt, so is an equation without the answer, or a common
+        answer that is worked out anew, perhaps as another quantity."""
+        is_doubted = False
         for passage in following:
             if _IS_CHECK.match(passage):
                 return False
-            numerals, may_recur = _numerals(passage), may_recur and not _IS_TURN.match(passage)
-            recurs = may_recur and len(numerals) > 1 and numerals[-1] in self.numerals
-            if recurs or not seen.issuperset(numerals):
+            numerals, is_doubted = _numerals(passage), is_doubted or bool(_IS_TURN.match(passage))
+            is_other = "=" in passage and self.numerals.isdisjoint(numerals)
+            recurs = self.is_common and len(numerals) > 1 and numerals[-1] in self.numerals
+            if ((is_other or recurs) and not is_doubted) or not seen.issuperset(numerals):
                 return True
         return False
 
