@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from thinkshape.methods.diversity import DiversityMethod as DiversityMethod
     from thinkshape.methods.graph import GraphMethod as GraphMethod
     from thinkshape.methods.plain import PlainMethod as PlainMethod
+    from thinkshape.methods.trim import TrimMethod as TrimMethod
     from thinkshape.tasks import grade as grade
     from thinkshape.tasks.base import Problem as Problem
     from thinkshape.training.reward import trl_reward as trl_reward
@@ -38,6 +39,7 @@ _MODULES = {
     "Rejected": "core.errors",
     "Request": "core.types",
     "Score": "core.types",
+    "TrimMethod": "methods.trim",
     "UserError": "core.errors",
     "compare": "api.outputs",
     "evaluate": "api.evaluate",
