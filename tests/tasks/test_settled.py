@@ -30,6 +30,8 @@ CASES = [
     ("Walk 12 km in 3 hours, 4 + 2 are done.", "6", "4 + 2 = 6.\n\n12 - 6 = 6.\n\n6 / 1 = 6.‖\n\nHmm, yes."),
     ("Find r.", "\\sqrt{5}", "20 = 4r², so r² = 5.\n\nTherefore, r = √5.‖\n\nWait, 4 * 5 = 20."),
     ("Find p.", "\\dfrac{4}{9}", "It is 8 of 18.\n\nSo p = 4/9.‖\n\nLet me check: 4/9 is 0.44."),
+    ("Find d.", "\\sqrt{66}", "d² = 130 - 64 = 66, so d = √66 ≈ 8.124.‖\n\nLet me check: 8.1 * 8.1 = 65.6."),
+    ("Find the angle.", "30", "Expand: 3t² * 10 = 30t²\n\nLet me check that."),
     ("Find n.", "28800", "n = 2 * 120 * 120 = 28,800.‖\n\nAlternatively, 14400 * 2."),
     (CAPITAL, "B", "A. Lyon\nB. Paris\n\nParis has the government, so the answer is B.‖\n\nNice is small."),
     (CAPITAL, "C", "The options are A, B and C.\n\nOption C: Nice.\n\nWait, which has the government?"),

@@ -202,6 +202,8 @@ def _equal_times(answer: str, reference: str) -> bool | None:
 def _equal_ratios(answer: str, reference: str) -> bool | None:
     if ":" not in answer or ":" not in reference:
         return None
+    if (time := _CLOCK.fullmatch(reference)) and int(time[1].partition(":")[0]) < 24:
+        return False  # 10:30 is a time of day, and not the ratio 1:3.
     given, wanted = ([read_number(term.strip()) for term in text.split(":")] for text in (answer, reference))
     if not all(given + wanted):
         return None

@@ -5,6 +5,7 @@ A cut that is too late only saves less. One that is too early teaches a model to
 
 import re
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from functools import lru_cache
 
 from thinkshape.tasks import choice, extraction, phrases
@@ -38,12 +39,13 @@ _UNSURE = re.compile(
     r"|remember|let|consider\w*|vielleicht|quizás?|peut-être|возможно)\b|也许|可能|假设"
 )
 _NUMERAL = re.compile(r"\d+(?:[.,]\d+)*")
+_ROUNDING = re.compile(r"(?:≈|\\approx) ?-?\d+\.\d+")
 _LETTER = re.compile(r"(?<![A-Za-z\d\\'’])(?![AI] (?!is\b)[a-z])[A-Z](?![A-Za-z\d'’])")
 _LIST_ITEM = re.compile(r"\W*(?:\w+ )?\(?[A-Z][*_]*[).:：]\W*\w")
 _BETWEEN_LABELS = re.compile(r"[^\w '’-]|\b(?:or|and|oder|ou|o|или)\b|或|还是")
 _JSON = JsonTask()
 
-_key = lru_cache(maxsize=4096)(canonical_value)
+_is_value = lru_cache(maxsize=4096)(is_mathematics)
 
 
 def first_reached(problem: Problem, thinking: str, answer: str) -> int | None:
@@ -83,15 +85,13 @@ def _reader(problem: Problem, answer: str) -> "_Value | _Name | _Object":
     return _Value(answer[:MAX_LENGTH], prompt) if _is_value(words) else _Name(words, prompt)
 
 
-_is_value = lru_cache(maxsize=4096)(is_mathematics)
-
-
 class _Value:
     """A number or a formula: a passage's last value, after which no new number comes before a check."""
 
     def __init__(self, answer: str, prompt: str) -> None:
         self.key, self.givens = _key(answer), set(_numerals(prompt))
         self.numerals = {*_numerals(answer), *_numerals(answer.replace(",", ", "))}
+        self.is_decimal = "." in answer
         # A given or a small number turns up for many reasons, so it must be the result of a calculation.
         self.is_common = not isinstance(self.key, str) and (
             self.numerals <= self.givens
@@ -107,9 +107,9 @@ class _Value:
         seen, was_met = set(self.givens), False
         for place, passage in enumerate(passages):
             seen.update(numerals := _numerals(passage))
-            if self.numerals and self.numerals.isdisjoint(numerals[-1:]):
+            if self.numerals and self.numerals.isdisjoint(numerals[-2:]):
                 continue
-            tail = passage[-WINDOW:]
+            tail = passage[-WINDOW:] if self.is_decimal else _ROUNDING.sub("", passage[-WINDOW:])
             ours = [found for found in find_mentions(tail) if _key(tail[found.start : found.end]) == self.key]
             if not ours or _NUMERAL.search(tail, ours[-1].end):
                 continue
@@ -240,6 +240,14 @@ def _announced(passage: str) -> list[str]:
         return []
     spans = [*extraction.find_boxes(passage), *extraction.statements(passage)]
     return [span.text for span in spans if span.text and "?" not in span.text]
+
+
+@lru_cache(maxsize=4096)
+def _key(value: str) -> Fraction | str:
+    """A letter that touches a number is a variable, and no unit: 30t is not 30."""
+    return (
+        "".join(value.split()) if re.fullmatch(r"\d+[a-zA-Z]\W?\d?[²³]?", value) else canonical_value(value)
+    )
 
 
 def _numerals(text: str) -> list[str]:

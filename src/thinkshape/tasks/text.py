@@ -15,6 +15,7 @@ SHORT_ANSWER_WORDS = 8
 _NAMES = re.compile(r"[A-Za-z]+(?:(?:,|,? and) [A-Za-z]+)+")
 _BULLET = re.compile(r"(?:[-*•]|\d+[.)]) ")
 _INITIAL = re.compile(r"\b(?:[A-Z]|St|Mt|Jr|Sr|Inc)\.$")
+_ANOTHER_PLACE = r"(?:(?:North|South|East|West)(?:ern)?|New|Central|Upper|Lower)"
 _MATH, _JSON = MathTask(), JsonTask()
 
 
@@ -41,7 +42,8 @@ class TextTask(Task):
         if phrases.same(answer, reference):
             return Verdict(True, answer)
         if not find_boxes(reply):
-            return Verdict(_holds(answer, reference), answer)
+            prompt = " ".join(str(turn.get("content")) for turn in problem.messages)
+            return Verdict(_holds(answer, reference, prompt), answer)
         # A box holds the answer and no more. As in math, it may list names in any order.
         return Verdict(bool(_NAMES.fullmatch(reference)) and _MATH.agree(answer, reference), answer)
 
@@ -63,10 +65,16 @@ class TextTask(Task):
             return _MATH.agree(short, long)
         if phrases.word_count(short) > SHORT_ANSWER_WORDS:
             return None
-        return phrases.same(short, long) or (not find_boxes(its_reply) and _holds(long, short))
+        return phrases.same(short, long) or (not find_boxes(its_reply) and _holds(long, short, question))
 
 
-def _holds(sentence: str, phrase: str) -> bool:
+def _holds(sentence: str, phrase: str, prompt: str) -> bool:
+    """West Virginia is not Virginia, but "Paris, France" is Paris, unless the prompt offers it."""
+    name = re.escape(phrase)
+    if re.search(rf"\b{_ANOTHER_PLACE} {name}", sentence):
+        return False
+    if phrase[:1].isupper() and phrase.casefold() not in prompt.casefold():
+        sentence = re.sub(rf"(?<=[a-z] {name}), [A-Z]\w+(?: [A-Z]\w+)?(?=\.$)", "", sentence)
     if phrases.same(phrase, "no") and re.search(r"\b[Nn]o \w", sentence):
         return False  # As in "there is no doubt".
     return phrases.asserts(sentence, phrase)
