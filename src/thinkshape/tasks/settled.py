@@ -34,6 +34,7 @@ _IS_CHECK = re.compile(
 _BEFORE_TURN = rf"\.(?= {_TURN})|。(?={_TURN})"
 _PARAGRAPH, _LINE = re.compile(rf"\n\s*\n|{_BEFORE_TURN}"), re.compile(rf"\n|{_BEFORE_TURN}")
 _SENTENCE = re.compile(r"\.(?= [^\Wa-z\d])|。")
+_BLOCK_MARKS = ("$$", "```", "\\[", "\\]")
 _UNSURE = re.compile(
     r"(?i)[?？]|\b(?:maybe|perhaps|probably|might|could|guess\w*|suppose|assume|try|whether|if|or|recall"
     r"|remember|let|consider\w*|vielleicht|quizás?|peut-être|возможно)\b|也许|可能|假设"
@@ -56,22 +57,23 @@ def first_reached(problem: Problem, thinking: str, answer: str) -> int | None:
     if not problem.task.has_answer or not answer.strip():
         return None
     reader, spans = _reader(problem, answer.strip()), list(_passages(thinking))
-    passages = [thinking[start:end] for start, end in spans]
+    passages = [passage for passage, _ in spans]
     last_rival = next((n for n in reversed(range(len(spans))) if reader.gives_another(passages[n])), -1)
     ends = (spans[place][1] for place in reader.reaching(passages) if place > last_rival)
     return next((end for end in ends if not extraction.withdraws(thinking[end : end + WINDOW])), None)
 
 
-def _passages(text: str) -> Iterator[tuple[int, int]]:
-    """Paragraphs, or else lines, or else sentences. One ends before a doubt, and never inside a formula."""
-    breaks = _PARAGRAPH if re.search(r"\n\r?\n", text) else _LINE if "\n" in text else _SENTENCE
+def _passages(text: str) -> Iterator[tuple[str, int]]:
+    """Paragraphs, else lines, else sentences, and their ends: also before a doubt, never in a formula."""
+    breaks = _PARAGRAPH if "\n\n" in text or "\n\r\n" in text else _LINE if "\n" in text else _SENTENCE
     start = done = marks = 0
+    has_marks = any(mark in text for mark in _BLOCK_MARKS)
     for end in [*(found.end() for found in breaks.finditer(text)), len(text)]:
-        piece, done = text[done:end], end
-        marks += piece.count("$$") + piece.count("```") + piece.count("\\[") + piece.count("\\]")
-        if (marks % 2 == 0 or end == len(text)) and (passage := text[start:end].strip()):
-            start = text.index(passage[0], start)
-            yield start, start + len(passage)
+        marks += has_marks and sum(text.count(mark, done, end) for mark in _BLOCK_MARKS)
+        done = end
+        if marks % 2 == 0 or end == len(text):
+            if passage := text[start:end].strip():
+                yield passage, text.index(passage[0], start) + len(passage)
             start = end
 
 
