@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import pytest
 import tiny
@@ -39,9 +40,17 @@ def test_a_run_ends_with_a_report_of_its_records(trained_run, visit):
         (row["thinking_tokens"] + row["reply_tokens"], row["accuracy"]) for row in results
     )
     expect(page.locator("#results tbody th")).to_have_text(["base", "sft", "grpo"])
-    expect(page.locator("[data-chart=tokens]")).to_contain_text(f"{results[0]['overflows']} overflow")
+    expect(page.locator(".bars")).to_contain_text(f"{results[0]['overflows']} overflow")
     assert {line["name"] for line in plotted(page, "curves")[0]} == {"total", *results[-1]["terms"]}
     expect(page.locator("#training figcaption")).to_contain_text(["KL", "tokens per completion", "loss"])
+    expect(page.locator(".about")).to_contain_text("sft + grpo against base")
+    expect(page.locator(".stages tbody th")).to_have_text(["sft, after base", "grpo, after sft"])
+    gains = [f"{100 * (new['accuracy'] - old['accuracy']):+.1f}" for old, new in pairwise(results)]
+    expect(page.locator(".stages tbody td:first-of-type")).to_contain_text(gains)
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.click("#copy")
+    expect(page.locator("#copy")).to_have_text("Copied")
+    assert page.evaluate("navigator.clipboard.readText()") == page.text_content("#recipe pre")
     expect(page.locator("#recipe pre")).to_contain_text("learning_rate: 0.01")
     expect(page.locator(".versions")).to_contain_text("trl ")
     expect(page.locator(".example .canvas.laid")).to_have_count(3)
@@ -84,6 +93,11 @@ def test_variants_controls_benchmarks_attention_and_the_filter(tiny_model, tmp_p
     expect(maps).to_contain_text(["base", "grpo"])
     expect(maps.locator(".hm image")).to_have_count(2)
     expect(maps.last).to_contain_text("prompt")
+    page.goto("about:blank")
+    page.go_back()
+    page.wait_for_selector("body[aria-busy=false]")
+    picked = page.locator("#attended").evaluate("picker => picker.selectedIndex")
+    expect(page.locator("[data-problem]:visible")).to_have_attribute("data-problem", str(picked))
     page.click("#benchmarks >> text=other")
     expect(page.locator("#question")).to_contain_text("What is 2 + 5?")
     expect(page.locator("[data-chart=tradeoff]:visible .point")).to_have_count(5)
@@ -161,6 +175,16 @@ def test_a_run_does_not_replace_someone_elses_report(tiny_model, tmp_path):
     (tmp_path / "report.html").write_text("mine")
     with pytest.raises(ts.UserError, match=r"report\.html"):
         ts.run(tiny.recipe(tiny_model), tmp_path, until="annotate")
+
+
+def test_a_run_is_grouped_priced_and_shown(trained_run, copied, cli):
+    assert cli("report", copied, "--by", "operations", "--price", "€3")[0] == 0
+    text = (copied / "report.html").read_text()
+    assert '<th class="under">  2</th>' in text and "Costs are at €3 for a million" in text
+    status, _, err = cli("report", copied, "--by", "team")
+    assert (status, "'operations'" in err) == (2, True)
+    first = read_jsonl(copied / trained_run.results[0]["outputs"])[0]
+    assert first["question"] in cli("show", f"{copied}:base", first["id"])[1]
 
 
 def test_keys_in_a_recipe_are_not_mailed(copied, cli):

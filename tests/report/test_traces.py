@@ -65,6 +65,7 @@ def test_graphs_are_drawn_with_their_faults_and_broken_ones_as_source(report_of,
     expect(page.locator(".node.false")).to_have_text("sum: 2 + 2 = 5False: 2 + 2 is 4")
     expect(page.locator(".node.dead")).to_have_text("spare: 5 * 3 = 15Dead end")
     expect(page.locator(".edge")).to_have_count(2)
+    expect(page.locator(".graph .legend span")).to_contain_text(["answer", "false", "nowhere"])
     first, second, third = (node.bounding_box() for node in page.locator(".node").all())
     assert first["y"] + first["height"] < second["y"] and abs(second["x"] - third["x"]) > 50
     expect(page.locator(".terms dt")).to_have_text(["reward", "task", "graph", "format", "length"])

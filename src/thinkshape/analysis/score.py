@@ -1,34 +1,56 @@
 """Grading and measuring saved outputs."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import starmap
 from pathlib import Path
+from typing import Any
 
+from thinkshape.analysis.prices import NO_PRICES, Prices
+from thinkshape.analysis.spending import Ledger, Spending
+from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion
+from thinkshape.data.cells import as_typed
 from thinkshape.data.files import write_jsonl
+from thinkshape.data.joining import OWN_ID
+from thinkshape.data.outputs import SavedOutput, read_saved_outputs
+from thinkshape.data.records import key_text
 from thinkshape.methods import Method
 from thinkshape.progress import note, progress_bar
-from thinkshape.runs.records import Record, Tally, Totals, grade_output, prefetched
+from thinkshape.runs.records import Grade, Output, Record, grade_output, prefetched
 from thinkshape.tasks import check_reference, has_reference
 from thinkshape.tasks.base import Problem, Verifier
 
+IDS_NAMED = 3
+
 
 def score_outputs(
-    read: Callable[[], Iterable[tuple[Problem, Completion]]],
+    read: Callable[[], Iterable[tuple[Problem, Completion] | SavedOutput]],
     method: Method | None,
     verifier: Verifier | None,
     out: Path | None,
     source: Sequence[Problem] = (),
-) -> Totals:
+    prices: Prices = NO_PRICES,
+) -> Spending:
     """`source` has the problems that the outputs were joined to, if they were."""
     # Reading is cheap beside grading. A first pass finds a bad row at once, and gives the time left.
-    total, tally, unanswered = 0, Tally(), dict.fromkeys(problem.id for problem in source)
-    for problem, _ in read():
-        total += 1
+    total, textless, ledger, unanswered = (
+        0,
+        0,
+        Ledger(prices),
+        dict.fromkeys(problem.id for problem in source),
+    )
+    for problem, _, _, has_text in starmap(SavedOutput, read()):
+        total, textless = total + 1, textless + (not has_text)
         unanswered.pop(problem.id, None)
-        if verifier is None and has_reference(problem):
+        if verifier is None and has_text and has_reference(problem):
             check_reference(problem)
+    if textless:
+        note(
+            f"{textless:,} output(s) have no text, so their saved grades are used. "
+            "If a column has the text, name it with --column completion=NAME."
+        )
     if unanswered:
         note(
             f"{len(unanswered):,} of the source's {len(source):,} problem(s) have no output, such as "
@@ -37,9 +59,9 @@ def score_outputs(
 
     def records() -> Iterator[Record]:
         with progress_bar("score", total, "output") as bar:
-            for problem, completion in prefetched(read(), verifier):
-                output = grade_output(problem, completion, method, verifier)
-                tally.add(output)
+            for saved in prefetched(starmap(SavedOutput, read()), verifier):
+                output = grade_output(*saved[:2], method, verifier) if saved.has_text else _as_saved(saved)
+                ledger.add(output, output.problem.meta.get(OWN_ID) if source else None)
                 bar.update()
                 yield output.to_json()
 
@@ -47,4 +69,26 @@ def score_outputs(
         write_jsonl(out, records())
     else:
         deque(records(), maxlen=0)
-    return replace(tally.totals(), unanswered=len(unanswered) if source else None)
+    return replace(ledger.spending(), unanswered=len(unanswered) if source else None)
+
+
+def find_outputs(file: Path, wanted: str, options: Mapping[str, Any]) -> list[Output]:
+    """All that have this id. A grade that we saved stands, since a verifier may have given it."""
+    found, others = [], dict[str, None]()
+    for saved in read_saved_outputs(file, uses_verdicts=False, **options):
+        if key_text(saved.problem.id) == key_text(wanted):
+            is_graded = "given" in saved.result or not saved.has_text
+            found.append(_as_saved(saved) if is_graded else grade_output(*saved[:2], None, None))
+        elif len(others) < IDS_NAMED:
+            others[saved.problem.id] = None
+    if not found:
+        raise UserError(
+            f"{file} has no output with the id {wanted!r}. Its ids begin {', '.join(map(repr, others))}. "
+            "If another column has them, name it with --column id=NAME."
+        )
+    return found
+
+
+def _as_saved(saved: SavedOutput) -> Output:
+    grade = Grade(saved.result["correct"], as_typed(saved.result.get("given")) or None)
+    return Output(saved.problem, saved.completion, grade, has_text=saved.has_text)

@@ -1,6 +1,6 @@
-"""`score`, `compare`, `report`, `study` and `audit`: what can be learnt from saved outputs."""
+"""`score`, `show`, `compare`, `report`, `study` and `audit`: what can be learnt from saved outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
 from os import fspath
@@ -10,7 +10,8 @@ from typing import Any
 from thinkshape.analysis.audit import audit as audit_reward
 from thinkshape.analysis.compare import compare_files, locate_outputs
 from thinkshape.analysis.outcomes import Reading
-from thinkshape.analysis.score import score_outputs
+from thinkshape.analysis.prices import Prices
+from thinkshape.analysis.score import find_outputs, score_outputs
 from thinkshape.analysis.study import estimate_study, name_models, run_study
 from thinkshape.api import (
     Settings,
@@ -25,7 +26,7 @@ from thinkshape.api.results import CompareResult, ReportResult, ScoreResult
 from thinkshape.core.errors import UserError
 from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS
 from thinkshape.data.joining import joined_outputs
-from thinkshape.data.outputs import read_outputs
+from thinkshape.data.outputs import read_outputs, read_saved_outputs
 from thinkshape.data.problems import has_shuffled_choices
 from thinkshape.methods import make_method, make_verifier
 from thinkshape.models.budget import Budget
@@ -34,6 +35,7 @@ from thinkshape.models.saved_calls import SavedCalls
 from thinkshape.reporting import report_outputs, report_run
 from thinkshape.runs.overrides import with_overrides
 from thinkshape.runs.recipe import RULES, Teacher, margin_share
+from thinkshape.runs.records import Output
 from thinkshape.runs.results import OUTPUTS
 from thinkshape.runs.sources import load_source
 from thinkshape.runs.verifiers import judge_usage
@@ -47,6 +49,9 @@ TEACHER = Teacher()
 def score(
     file: StrPath,
     *,
+    by: str | None = None,
+    price: str | float | None = None,
+    prompt_price: str | float | None = None,
     method: str | None = None,
     reward: str | None = None,
     out: StrPath | None = None,
@@ -63,17 +68,22 @@ def score(
     markers: tuple[str, str] | None = None,
     thinking_open: bool = False,
 ) -> ScoreResult:
-    """Grades the outputs, by their own references or by those of `on`, and gives their totals."""
-    file, out = expand_home(file), expand_home(out) if out else None
+    """Grades the outputs, by their own references or by those of `on`, and says where their tokens go.
+
+    Prices are for a million tokens, unless they name their unit.
+    """
+    prices = Prices.read(price, prompt_price)
+    file, out = locate_outputs(fspath(file)), expand_home(out) if out else None
     check_output(out, file)
     checker = chosen_verifier(verifier, judge, judge_server)
     scorer = chosen_method(method, reward, checker)
+    outputs: Callable[..., Iterable[Any]]
     if on is None:
         if (split, config, data_folder, data_seed) != (None,) * 4:
             raise UserError(
                 "--split, --config, --data-folder and --data-seed describe a source. Add --on SOURCE."
             )
-        outputs, problems = partial(read_outputs, file, kind=kind), []
+        outputs, problems = partial(read_saved_outputs, file, kind=kind, uses_verdicts=False), []
     else:
         on = fspath(on)
         source = problem_source(on, data_folder, out, split=split, config=config, seed=data_seed, kind=kind)
@@ -81,9 +91,24 @@ def score(
         is_shuffled = problems[0].task.has_options and has_shuffled_choices(on, split, config, source.folder)
         is_order_unknown = is_shuffled and data_seed is None
         outputs = partial(joined_outputs, file, problems, on, is_order_unknown=is_order_unknown)
-    read = partial(outputs, columns=column or {}, thinking_open=thinking_open or None, markers=markers)
-    totals = score_outputs(read, scorer, checker, out, problems)
+    read = partial(outputs, columns=column or {}, thinking_open=thinking_open or None, markers=markers, by=by)
+    totals = score_outputs(read, scorer, checker, out, problems, prices)
     return ScoreResult(**vars(totals), judge_usage=judge_usage(checker))
+
+
+def show(
+    path: StrPath,
+    output_id: str,
+    *,
+    column: Settings | None = None,
+    kind: str | None = None,
+    markers: tuple[str, str] | None = None,
+    thinking_open: bool = False,
+) -> list[Output]:
+    """The outputs with this id: one, or one for each sample and model."""
+    return find_outputs(
+        locate_outputs(fspath(path)), output_id, _layout(column, kind, thinking_open, markers)
+    )
 
 
 def compare(
@@ -113,6 +138,9 @@ def compare(
 def report(
     path: StrPath,
     *,
+    by: str | None = None,
+    price: str | float | None = None,
+    prompt_price: str | float | None = None,
     out: StrPath | None = None,
     before: StrPath | None = None,
     margin: str | float | None = None,
@@ -129,20 +157,21 @@ def report(
 ) -> ReportResult:
     """Writes the page of a run or of a file. Gives its name and size, and how many outputs it leaves out."""
     source, out = expand_home(path), expand_home(out) if out else None
+    prices = Prices.read(price, prompt_price)
     if margin is not None and before is None:
         raise UserError("--margin belongs to --before. A run takes its margin from `evaluate.margin`.")
     if source.is_dir() and before is None and not (source / OUTPUTS).is_file():
         if method or reward or verifier or judge or column or kind or markers or thinking_open:
             raise UserError(
-                f"{source} is a run, with its own grading. Leave out all but --out and --hard-cap."
+                f"{source} is a run, with its own grading. Leave out the options that grade or read it."
             )
-        return ReportResult(**vars(report_run(source, out, hard_cap)))
+        return ReportResult(**vars(report_run(source, out, hard_cap, by, prices)))
     checker = chosen_verifier(verifier, judge, judge_server)
     scorer = chosen_method(method, reward, checker)
-    reading = Reading(scorer, checker, _layout(column, kind, thinking_open, markers))
+    reading = Reading(scorer, checker, _layout(column, kind, thinking_open, markers) | {"by": by})
     share = margin_share(DEFAULT_MARGIN_POINTS if margin is None else margin)
     earlier = None if before is None else locate_outputs(fspath(before))
-    written = report_outputs(locate_outputs(fspath(path)), out, reading, earlier, share, hard_cap)
+    written = report_outputs(locate_outputs(fspath(path)), out, reading, earlier, share, hard_cap, prices)
     return ReportResult(**vars(written), judge_usage=judge_usage(checker))
 
 

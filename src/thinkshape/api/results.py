@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from thinkshape.analysis.spending import Spending
 from thinkshape.analysis.tables import side_cells
 from thinkshape.api import views
 from thinkshape.models.caller import Estimate
@@ -38,18 +39,20 @@ class Result:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScoreResult(Result, Totals):
+class ScoreResult(Result, Spending):
     def _record(self) -> dict[str, Any]:
-        return Totals.to_json(self)
+        return Spending.to_json(self)
 
     def _blocks(self) -> Iterator[views.Block]:
         yield from views.results([self.to_json()])
         if self.accuracy is None:
             yield "If there are answers, name their column with --column answer=NAME, or use --on SOURCE."
-        yield f"{self.loops:,} output(s) loop."
+        if self.loop_token_share is not None:
+            yield f"{self.loops:,} output(s) loop."
         if self.reward is not None:
             terms = ", ".join(f"{name} {value:+.3f}" for name, value in self.terms.items())
             yield f"Mean reward {self.reward:.3f} ({terms})."
+        yield from views.spending(self)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,13 +4,22 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, NamedTuple
 
+from thinkshape.analysis.outcomes import cause_of
+from thinkshape.analysis.spending import Spending, spent
 from thinkshape.analysis.tables import name_columns, result_cells
 from thinkshape.analysis.wording import standing
 from thinkshape.methods import TAG_METRICS
+from thinkshape.reporting.spending import SpendingView, costliest_cells
+from thinkshape.runs.records import Output
 
 IDS_SHOWN = 8
 _COLOURS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
 _UNKNOWN = "They are unknown, and counted here as wrong."
+_ENDINGS = {
+    "length": ", and was cut off",
+    "error": ", and the call failed",
+    "content_filter": ", and was refused",
+}
 _COUNTS = {
     "ungraded": "output(s) have no reference answer, and are left out of accuracy and reward.",
     "empty_replies": "output(s) have an empty reply, and count as wrong.",
@@ -49,6 +58,37 @@ def results(rows: Sequence[Mapping[str, Any]]) -> Iterator[Block]:
     for key, sentence in _COUNTS.items():
         if count := sum(row.get(key, 0) for row in rows):
             yield f"{count:,} {sentence}"
+
+
+def spending(found: Spending) -> Iterator[Block]:
+    view = SpendingView.of({"all": found})
+    yield from (Heading("\nWhere the tokens go"), Table(view.lengths, 1))
+    yield from view.length_notes
+    yield from (Heading("\nSpare in hindsight"), Table(view.hindsight, 1))
+    yield from view.hindsight_notes
+    if costliest := costliest_cells(found):
+        yield from (Heading("\nThe costliest outputs"), Table(costliest, len(costliest[0]) - 1))
+        yield "`thinkshape show FILE ID` prints one."
+
+
+def output_facts(output: Output) -> Iterator[str]:
+    """What `show` says under an output."""
+    completion, found, about = output.completion, spent(output), "~" * (output.completion.tokens is None)
+    if output.problem.answer:
+        yield f"The reference answer is {output.problem.answer}"
+    if output.grade.correct is not None:
+        yield "It is right." if output.grade.correct else f"It is not right: {cause_of(output)}."
+    yield f"It took {about}{found.tokens:,} tokens{_ENDINGS.get(completion.finish_reason, '')}."
+    for tokens, where in (
+        (found.loop, "are in a loop"),
+        (found.after_answer, "are thinking after its answer first appeared"),
+        (completion.discarded_tokens, "were discarded by the decoding"),
+    ):
+        if tokens:
+            yield f"About {tokens:,.0f} of them {where}."
+    if completion.calls > 1:
+        read = f", which read {completion.prompt_tokens:,} prompt tokens" if completion.prompt_tokens else ""
+        yield f"The decoding made {completion.calls:,} calls{read}."
 
 
 def verdict(found: Mapping[str, Any], with_flips: bool = True) -> Iterator[Block]:

@@ -12,9 +12,12 @@ from rich.table import Table
 from thinkshape.api import views
 from thinkshape.api.results import Result
 from thinkshape.core import thinking
+from thinkshape.core.tool_calls import with_calls_as_text
+from thinkshape.data.outputs import model_of
 from thinkshape.mermaid import Graph, GraphError, find_graph, parse_graph
 from thinkshape.mermaid.graph import parents_of, topological_order
 from thinkshape.methods import node_marks
+from thinkshape.runs.records import Output
 from thinkshape.tasks import DEFAULT_TASK
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -72,6 +75,21 @@ def _show_fitted(rows: Sequence[Mapping[str, str]], text_columns: int) -> None:
     show_table(rows, text_columns)
     if hidden:
         show(f"A wider terminal, or --json, also shows: {', '.join(hidden)}.")
+
+
+def show_outputs(outputs: Sequence[Output]) -> None:
+    for place, output in enumerate(outputs, 1):
+        problem, completion = output.problem, output.completion
+        names = (f"Output {problem.id}", model_of(problem), f"{place} of {len(outputs)}" * (len(outputs) > 1))
+        show("\n" * (place > 1) + ", ".join(filter(None, names)), "bold underline")
+        for turn in problem.messages:
+            if text := with_calls_as_text(turn, turn["content"]):
+                show(turn["role"].capitalize(), "bold")
+                show(text)
+        if output.has_text:
+            show_completion(completion.text, completion.thinking_open)
+        show()
+        show_blocks(views.output_facts(output))
 
 
 def show_completion(text: str, thinking_open: bool) -> None:

@@ -36,6 +36,13 @@ Columns = Annotated[
     list[str] | None,
     Option("--column", metavar="ROLE=NAME", help="Name a column, as in answer=gold. Repeatable."),
 ]
+By = Annotated[
+    str | None, Option(metavar="COLUMN", help="Group by this column, such as kind or metadata.team.")
+]
+Price = Annotated[
+    str | None, Option(help="The price of a million output tokens, such as 0.60. Or with a unit: 0.0006/1K.")
+]
+PromptPrice = Annotated[str | None, Option(help="The price of prompt tokens, given as --price is.")]
 TaskName = Literal[*TASKS]  # type: ignore[valid-type]
 Kind = Annotated[TaskName | None, Option(help="The kind of every problem. By default, by its reference.")]
 Split = Annotated[str | None, Option(help="The split of a data set.")]

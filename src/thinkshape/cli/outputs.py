@@ -1,4 +1,4 @@
-"""`score`, `compare`, `report` and `study`: the commands that read saved outputs."""
+"""`score`, `show`, `compare`, `report` and `study`: the commands that read saved outputs."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,7 +24,10 @@ HardCap = Annotated[
 
 
 def score(
-    file: Annotated[Path, Argument(help="Saved outputs, with their reference answers unless --on has them.")],
+    file: Evaluation,
+    by: options.By = None,
+    price: options.Price = None,
+    prompt_price: options.PromptPrice = None,
     method: options.MethodName = None,
     reward: options.Reward = None,
     out: Annotated[Path | None, Option(help="Write each output with its verdict and reward.")] = None,
@@ -47,8 +50,27 @@ def score(
     thinking_open: options.ThinkingOpen = False,
     as_json: options.Json = False,
 ) -> None:
-    """Grade and measure saved outputs."""
+    """Grade saved outputs, and say where their tokens go."""
     display.show_result(api.score(**options.keywords(locals())), as_json)
+
+
+def show(
+    path: Evaluation,
+    output_id: Annotated[
+        str, Argument(metavar="ID", help="The output's id, as `score` and `compare` give it.")
+    ],
+    column: options.Columns = None,
+    kind: options.Kind = None,
+    markers: options.Markers = None,
+    thinking_open: options.ThinkingOpen = False,
+    as_json: options.Json = False,
+) -> None:
+    """Print a saved output, with its conversation and its grade."""
+    outputs = api.show(**options.keywords(locals()))
+    if as_json:
+        display.show_json({"outputs": [output.to_json() for output in outputs]})
+    else:
+        display.show_outputs(outputs)
 
 
 def compare(
@@ -80,6 +102,9 @@ def compare(
 
 def report(
     path: Annotated[str, Argument(help="A run's folder, finished or not, or a file of outputs.")],
+    by: options.By = None,
+    price: options.Price = None,
+    prompt_price: options.PromptPrice = None,
     out: Annotated[
         Path | None, Option(help="By default report.html in the run, or NAME.report.html here for a file.")
     ] = None,

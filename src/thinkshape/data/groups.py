@@ -12,7 +12,7 @@ from thinkshape.tasks import Problem
 class Grouping:
     """Any one row may lack the column, so `check` is called after the last."""
 
-    def __init__(self, by: str | None) -> None:
+    def __init__(self, by: str | None = None) -> None:
         self._by = by
         self._is_found = by is None
         self._columns: dict[str, None] = {}

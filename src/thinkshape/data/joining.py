@@ -19,6 +19,8 @@ from thinkshape.tasks.choice import leading_letters
 from thinkshape.tasks.prompts import transcript
 
 MOST_NAMED = 5
+# Where a joined output keeps the id that its own file gives it, if the source has another.
+OWN_ID = "output_id"
 # A prompt may be wrapped in a template or slightly reworded, but an id does not vouch for another question.
 SHARED_WORDS = 0.8
 
@@ -66,9 +68,11 @@ def joined_outputs(
         elif reference and not problem.task.agree(reference, problem.answer):
             raise _disagreement(problem, reference, cells, name)
         # A source may be the log of another model.
-        setup = {key: own.meta[key] for key in SETUP_COLUMNS if key in own.meta}
+        kept = {key: own.meta[key] for key in SETUP_COLUMNS if key in own.meta}
+        if own.id != problem.id:
+            kept[OWN_ID] = own.id
         yield (
-            grouping.grouped(replace(problem, meta={**own.meta, **problem.meta, **setup}), cells),
+            grouping.grouped(replace(problem, meta={**own.meta, **problem.meta, **kept}), cells),
             completion,
         )
     if count:

@@ -32,8 +32,8 @@ class SavedOutput(NamedTuple):
 
     problem: Problem
     completion: Completion
-    result: dict[str, Any]
-    has_text: bool
+    result: Mapping[str, Any] = {}
+    has_text: bool = True
 
 
 def read_outputs(path: str | os.PathLike[str], **options: Any) -> Iterator[tuple[Problem, Completion]]:
@@ -43,7 +43,8 @@ def read_outputs(path: str | os.PathLike[str], **options: Any) -> Iterator[tuple
 
 def read_saved_outputs(path: str | os.PathLike[str], **options: Any) -> Iterator[SavedOutput]:
     """As `read_outputs`, but a row that has a verdict and a token count needs no completion."""
-    return (output for output, _ in outputs_with_cells(path, verdicts_suffice=True, **options))
+    options = {"uses_verdicts": True} | options
+    return (output for output, _ in outputs_with_cells(path, needs_text=False, **options))
 
 
 def outputs_with_cells(
@@ -54,14 +55,16 @@ def outputs_with_cells(
     thinking_open: bool | None = None,
     markers: Sequence[str] | None = None,
     by: str | None = None,
-    verdicts_suffice: bool = False,
+    needs_text: bool = True,
+    uses_verdicts: bool = False,
 ) -> Iterator[tuple[SavedOutput, Cells]]:
     """A question or an answer that the file lacks is "". The column `by` gives each problem its `group`.
 
-    `kind` and `thinking_open` override what the file says or shows.
+    `kind` and `thinking_open` override what the file says or shows. A reader that `uses_verdicts` where a
+    row has no reference is told of one that cannot be read.
     """
     task = None if kind is None else task_named(kind)
-    named, grouping = checked_columns(columns, with_verdict=verdicts_suffice), Grouping(by)
+    named, grouping = checked_columns(columns, with_verdict=not needs_text), Grouping(by)
 
     def rows() -> Iterator[Cells]:
         return (Cells(row, named, markers) for row in read_rows(path, named))
@@ -79,7 +82,7 @@ def outputs_with_cells(
             text = text or ""
         else:
             cells.check_columns()
-        _check_is_output(cells, text, counts, verdicts_suffice)
+        _check_is_output(cells, text, counts, needs_text, uses_verdicts)
         is_ours = cells.has("discarded_tokens")  # Elsewhere, `calls` and `group` may mean something else.
         completion = Completion(
             as_fragment(text) if text and reason == "content_filter" else text or "",
@@ -96,7 +99,7 @@ def outputs_with_cells(
             group = as_typed(cells.row.cells["group"])
         # The completion is no trace here: it would supply the answer that it is graded against.
         problem = read_problem(cells, number, task)
-        correct = _verdict(cells, verdicts_suffice and lacks_answer(problem) and reason not in UNANSWERED)
+        correct = _verdict(cells, uses_verdicts and lacks_answer(problem) and reason not in UNANSWERED)
         meta = dict(problem.meta)
         result = {key: meta.pop(key) for key in RESULT_KEYS if key in meta}
         problem = grouping.grouped(replace(problem, meta=meta, group=group), cells)
@@ -129,11 +132,13 @@ def model_of(problem: Problem) -> str:
     return next(filter(None, (str(cell).strip() for cell in cells if cell is not None)), "")
 
 
-def _check_is_output(cells: Cells, text: str | None, counts: Usage, verdicts_suffice: bool) -> None:
-    if text is None and not (verdicts_suffice and _verdict(cells, is_needed=True) is not None):
+def _check_is_output(
+    cells: Cells, text: str | None, counts: Usage, needs_text: bool, uses_verdicts: bool
+) -> None:
+    if text is None and (needs_text or _verdict(cells, uses_verdicts) is None):
         if cells.has("messages"):
             raise cells.error("the messages have no assistant turn at their end. Add one or remove the row.")
-        if not verdicts_suffice:
+        if not uses_verdicts:
             raise cells.missing("completion")
         raise cells.error(
             "there is neither a completion nor a verdict. Add one, or name its column with "

@@ -4,6 +4,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from thinkshape.analysis.outcomes import Reading
+from thinkshape.analysis.prices import NO_PRICES, Prices
 from thinkshape.core.errors import UserError
 from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS
 from thinkshape.data.outputs import short_name
@@ -13,9 +14,15 @@ from thinkshape.reporting.sources import files_subject, run_subject
 REPORT = "report.html"
 
 
-def report_run(folder: Path, out: Path | None = None, hard_cap: bool = False) -> Report:
+def report_run(
+    folder: Path,
+    out: Path | None = None,
+    hard_cap: bool = False,
+    by: str | None = None,
+    prices: Prices = NO_PRICES,
+) -> Report:
     out = _checked_place(out or folder / REPORT)
-    return write_page(run_subject(folder, hard_cap), out)
+    return write_page(run_subject(folder, hard_cap, by), out, prices)
 
 
 def report_outputs(
@@ -25,10 +32,11 @@ def report_outputs(
     before: Path | None = None,
     margin: float = DEFAULT_MARGIN_POINTS / 100,
     hard_cap: bool = False,
+    prices: Prices = NO_PRICES,
 ) -> Report:
     out = _checked_place(out or Path(f"{short_name(file)}.{REPORT}"), file, before)
     with TemporaryDirectory() as scratch:
-        return write_page(files_subject(file, before, reading, margin, hard_cap, Path(scratch)), out)
+        return write_page(files_subject(file, before, reading, margin, hard_cap, Path(scratch)), out, prices)
 
 
 def _checked_place(out: Path, *inputs: Path | None) -> Path:

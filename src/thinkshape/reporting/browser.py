@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from thinkshape.analysis.outcomes import CAUSES, cause_of
+from thinkshape.analysis.prices import Prices
+from thinkshape.analysis.spending import Ledger, Spending
 from thinkshape.core import thinking
 from thinkshape.core.loops import loop_start
 from thinkshape.core.types import Completion, Message
@@ -20,7 +22,7 @@ from thinkshape.runs.results import ResultRow
 from thinkshape.tasks import Problem
 from thinkshape.tasks.prompts import transcript
 
-FLIPPED, WRONG, OTHER = "flipped", "wrong", "other"
+INTERESTS = COSTLIEST, FLIPPED, LOOPING, WRONG, OTHER = ("costliest", "flipped", "looping", "wrong", "other")
 # So many of each interest come first, so that no filter is left with nothing.
 ALWAYS_KEPT = 20
 CHUNK_CHARACTERS = 300_000
@@ -46,6 +48,7 @@ class Listed:
     sample: int
     places: list[int | None]
     verdicts: list[bool | None]
+    loops: bool = False
     interest: str = OTHER
     differences: dict[int, str] = field(default_factory=dict)
 
@@ -66,11 +69,9 @@ class Traces:
     has_graphs: bool = False
 
 
-def collect_traces(subject: Subject, room: int) -> Traces:
+def collect_traces(subject: Subject, listed: list[Listed], room: int) -> Traces:
     """`room` is in bytes, once packed."""
-    problems = _by_interest(
-        [each for place in range(len(subject.benchmarks)) for each in _listed(subject, place)]
-    )
+    problems = _by_interest(listed)
     traces = Traces(outputs=sum(problem.size for problem in problems))
     index: list[tuple[Listed, dict[str, Any]]] = []
     for number, chunk in enumerate(_chunks(subject, problems[:MOST_PROBLEMS])):
@@ -94,45 +95,59 @@ def collect_traces(subject: Subject, room: int) -> Traces:
     index.sort(key=lambda entry: entry[0].order)
     benchmarks = [
         {"names": [*map(each.name_of, each.rows)], "before": each.before, "after": each.after}
-        | {"lines": [line for problem, line in index if problem.benchmark == place]}
+        | {
+            "judged": bool(each.verdicts),
+            "lines": [line for problem, line in index if problem.benchmark == place],
+        }
         for place, each in enumerate(subject.benchmarks)
     ]
     traces.blobs["index"] = pack({"causes": CAUSES, "benchmarks": benchmarks})
     return traces
 
 
-def _listed(subject: Subject, number: int) -> list[Listed]:
+def survey(subject: Subject, number: int, prices: Prices) -> tuple[list[Listed], list[Spending]]:
+    """One pass over a benchmark's outputs lists its problems, and adds up the tokens of each row."""
     benchmark, problems = subject.benchmarks[number], dict[tuple[Hashable, int], Listed]()
-    width = len(benchmark.rows)
+    width, spendings = len(benchmark.rows), []
     for column, row in enumerate(benchmark.rows):
-        samples, differences = Counter[Hashable](), benchmark.differences(row)
+        samples, differences, ledger = Counter[Hashable](), benchmark.differences(row), Ledger(prices)
+        by_size: dict[tuple[str, int], Listed] = {}
         for place, output in subject.outputs(row):
+            ledger.add(output)
             key = subject.key_of(output.problem, column)
             samples[key] += 1
             if (sample := (key, samples[key])) not in problems:
                 problems[sample] = Listed(number, len(problems), samples[key], [None] * width, [None] * width)
-            problems[sample].places[column], problems[sample].verdicts[column] = place, output.grade.correct
+            problem = problems[sample]
+            problem.places[column], problem.verdicts[column] = place, output.grade.correct
+            problem.loops |= output.loop_onset is not None
+            by_size.setdefault((output.problem.id, output.billed_tokens), problem)
             if output.grade.correct is None and output.problem.id in differences:
-                problems[sample].differences[column] = differences[output.problem.id]
+                problem.differences[column] = differences[output.problem.id]
+        spendings.append(ledger.spending())
+        for costly in spendings[-1].costliest:
+            by_size[costly.id, costly.tokens].interest = COSTLIEST
         if missing := row.totals.n - samples.total():
             name = benchmark.name_of(row)
             subject.notices.append(f"{missing:,} saved output(s) of {name} are missing or unreadable.")
-    for problem in problems.values():
+    for problem in (each for each in problems.values() if each.interest == OTHER):
         verdicts = {problem.verdicts[benchmark.before], problem.verdicts[benchmark.after]}
         if verdicts == {True, False} or problem.differences:
             problem.interest = FLIPPED
+        elif problem.loops:
+            problem.interest = LOOPING
         elif False in problem.verdicts:
             problem.interest = WRONG
-    return list(problems.values())
+    return list(problems.values()), spendings
 
 
 def _by_interest(problems: list[Listed]) -> list[Listed]:
-    """Flipped problems, then wrong ones, then the rest. The benchmarks take turns."""
+    """The benchmarks take turns."""
     seen = Counter[tuple[int, str]]()
 
     def rank(problem: Listed) -> tuple[int, int, int]:
         seen[group := (problem.benchmark, problem.interest)] += 1
-        interest = (FLIPPED, WRONG, OTHER).index(problem.interest)
+        interest = INTERESTS.index(problem.interest)
         return -1 if seen[group] <= ALWAYS_KEPT else interest, seen[group], interest
 
     return sorted(problems, key=rank)
@@ -158,24 +173,30 @@ def _chunks(subject: Subject, problems: list[Listed]) -> Iterator[list[tuple[Lis
 
 
 def _line(outputs: Outputs, differences: dict[int, str]) -> dict[str, Any]:
-    """A problem's entry in the list. `states` are "right", "ungraded" or the cause of a wrong output."""
+    """A problem's entry in the list."""
     problem = next(filter(None, outputs)).problem
     return {
-        "id": _preview(problem.id),
+        "group": _preview(problem.group),
         "preview": _preview(" ".join(problem.question[: 2 * PREVIEW_CHARACTERS].split())),
-        "states": [each and differences.get(place, _state(each)) for place, each in enumerate(outputs)],
-        "tokens": [each and thinking.token_count(each.completion) for each in outputs],
+        "outputs": [each and _summary(each, differences.get(place)) for place, each in enumerate(outputs)],
+    }
+
+
+def _summary(output: Output, difference: str | None) -> dict[str, Any]:
+    """`state` is "right", "ungraded" or the cause of a wrong output."""
+    correct = output.grade.correct
+    state = "right" if correct else "ungraded" if correct is None else cause_of(output)
+    loops = output.loop_onset is not None
+    return {
+        "id": _preview(output.problem.id),
+        "state": difference or state,
+        "tokens": output.billed_tokens,
+        "loops": loops,
     }
 
 
 def _preview(text: str) -> str:
     return text[:PREVIEW_CHARACTERS] + "…" * (len(text) > PREVIEW_CHARACTERS)
-
-
-def _state(output: Output) -> str:
-    if output.grade.correct is None:
-        return "ungraded"
-    return "right" if output.grade.correct else cause_of(output)
 
 
 def _texts(outputs: Outputs, rows: Sequence[ResultRow], typesetter: Typesetter) -> dict[str, Any]:
@@ -215,10 +236,11 @@ def _text(output: Output, shown: Problem, cut: int | None, typesetter: Typesette
         "estimated": completion.tokens is None,
         "capped": completion.finish_reason == "length",
         "discarded": completion.discarded_tokens,
+        "calls": completion.calls > 1 and (completion.calls, completion.prompt_tokens),
         "unsaved": not output.has_text,
         "followed": grade.details.get("strict"),
     }
-    parts = typesetter.completion(completion, grade.given)
+    parts = typesetter.completion(completion, grade.given, output.loop_onset is not None)
     parts = parts if cut is None else with_cut(parts, cut)
     return {"parts": parts} | {name: value for name, value in facts.items() if value}
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from math_core import LatexError, LatexToMathML
 
 from thinkshape.core import thinking
-from thinkshape.core.loops import PHRASE_WORDS, is_looping
+from thinkshape.core.loops import PHRASE_WORDS
 from thinkshape.core.tags import CANDIDATE, read_tags, strip_tags
 from thinkshape.core.types import Completion
 from thinkshape.mermaid import Graph, GraphError, find_graph, parse_graph
@@ -95,10 +95,10 @@ class Typesetter:
         # An answer is often LaTeX with no marks around it.
         return (not any(_find_formulas(answer)) and self._bare_formula(answer)) or self._prose(answer)
 
-    def completion(self, completion: Completion, answer: str | None) -> list[Piece]:
+    def completion(self, completion: Completion, answer: str | None, loops: bool = False) -> list[Piece]:
         """A "thinking" piece, a "reply" piece, or both. `answer` is the one that the completion gave."""
         text = completion.text
-        parts, loops = thinking.split(text, completion.thinking_open), is_looping(text)
+        parts = thinking.split(text, completion.thinking_open)
         end = thinking.thinking_end(text, completion.thinking_open)
         pieces: list[Piece] = []
         if end and (named := _THINKING.fullmatch(text[:end])):

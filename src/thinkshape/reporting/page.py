@@ -11,16 +11,20 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from thinkshape.analysis.prices import Prices
 from thinkshape.core.errors import UserError
-from thinkshape.reporting.browser import collect_traces
+from thinkshape.reporting.browser import collect_traces, survey
 from thinkshape.reporting.results import (
     ablation_table,
     chart_points,
+    costliest_links,
     diversity_section,
     opening,
     result_table,
+    stage_gains,
 )
-from thinkshape.reporting.subject import Subject, counted, pack
+from thinkshape.reporting.spending import SpendingView
+from thinkshape.reporting.subject import Subject, counted, pack, plural
 from thinkshape.reporting.training import attention_section, data_section, recipe_section, training_section
 from thinkshape.storage import whole_file
 
@@ -68,16 +72,23 @@ class Report:
         }
 
 
-def write_page(subject: Subject, out: Path) -> Report:
-    benchmarks = [
-        {
-            "name": each.name,
-            "opening": opening(each),
-            "table": result_table(each),
-            "points": chart_points(each),
-        }
-        for each in subject.benchmarks
-    ]
+def write_page(subject: Subject, out: Path, prices: Prices) -> Report:
+    benchmarks, listed = [], []
+    for place, each in enumerate(subject.benchmarks):
+        problems, spendings = survey(subject, place, prices)
+        listed += problems
+        benchmarks.append(
+            {
+                "name": each.name,
+                "opening": opening(each) | {"stages": stage_gains(subject, each)},
+                "table": result_table(each),
+                "points": chart_points(each),
+                "spending": SpendingView.of(dict(zip(map(each.name_of, each.rows), spendings, strict=True))),
+                "costliest": costliest_links(each, spendings),
+            }
+        )
+    if listed:
+        subject.grouping.check(subject.folder)
     run = subject.run
     sections: dict[str, Any] = {
         "training": run and training_section(run),
@@ -86,19 +97,23 @@ def write_page(subject: Subject, out: Path) -> Report:
         "data": run and data_section(run),
     }
     blobs = {"figures": pack(sections | {"benchmarks": [each["points"] for each in benchmarks]})}
-    traces = collect_traces(subject, DATA_BYTES - len(blobs["figures"]))
+    traces = collect_traces(subject, listed, DATA_BYTES - len(blobs["figures"]))
     has_graphs = traces.has_graphs or (sections["data"] and sections["data"]["has_graphs"])
     needed = {"plotly": benchmarks or sections["training"] or sections["data"], "dagre": has_graphs}
     libraries = [_library(name) for name, is_needed in needed.items() if is_needed]
     blobs |= traces.blobs | {each.name: each.packed for each in libraries}
     script = joined("js")
     hashes = [_script_hash(script.encode()), *(each.hash for each in libraries)]
+    shown = sections | {"recipe": run and recipe_section(run)}
+    # Those who bring logs ask where the tokens go, and those who trained ask what has changed.
+    order = [*(("thinking", "results", "tokens") if run else ("tokens", "thinking", "results")), *shown]
     page = template("page.html").generate(
-        sections,
+        shown,
         subject=subject,
+        general=run.general if run else [],
         benchmarks=benchmarks,
+        order=[name for name in order if shown.get(name, benchmarks)],
         ablation=run and ablation_table(subject, run.recipe),
-        recipe=run and recipe_section(run),
         traces=traces,
         blobs=blobs,
         script=script,
@@ -154,7 +169,7 @@ def template(name: str) -> Any:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"counted": counted, "grouped": "{:,}".format}
+    environment.filters |= {"counted": counted, "grouped": "{:,.0f}".format, "plural": plural}
     return environment.get_template(name)
 
 

@@ -1,14 +1,18 @@
 """The sections on results: the verdict, the tables, and DiScO's metrics."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
+from thinkshape.analysis.compare import compare
+from thinkshape.analysis.outcomes import Reading
+from thinkshape.analysis.spending import COSTLIEST, Spending
 from thinkshape.analysis.tables import name_columns, result_cells
 from thinkshape.analysis.wording import points, standing, times
+from thinkshape.core.errors import UserError
 from thinkshape.core.statistics import MIN_POINTS, linear_fit
 from thinkshape.methods import TAG_METRICS
 from thinkshape.reporting.subject import Benchmark, Subject, counted
@@ -16,7 +20,7 @@ from thinkshape.reporting.training import without_secrets
 from thinkshape.runs.overrides import CONTROL, dotted
 from thinkshape.runs.recipe import BASE
 from thinkshape.runs.records import Totals, numbers
-from thinkshape.runs.results import ACCURACY, MEASURES, POOLED, Control, ResultRow, RunVerdict
+from thinkshape.runs.results import ACCURACY, MEASURES, POOLED, Comparison, Control, ResultRow, RunVerdict
 
 NO_VERDICT = "no verdict"
 _CHARTED = ("accuracy", "accuracy_interval", "n", "overflows", "tokens_estimated")
@@ -29,32 +33,57 @@ def opening(benchmark: Benchmark) -> dict[str, Any]:
     if not benchmark.verdicts:
         return _without_verdict(benchmark)
     found, *rest = benchmark.verdicts
-    others = [(each.verdict or NO_VERDICT, each.after.name, _plural(each.sentence)) for each in rest]
-    others += [(each.verdict or NO_VERDICT, each.name, _plural(each.sentence)) for each in found.others]
+    others = [(each.verdict or NO_VERDICT, each.after.name, each.sentence) for each in rest]
+    others += [(each.verdict or NO_VERDICT, each.name, each.sentence) for each in found.others]
     warnings = [warning for each in benchmark.verdicts for warning in each.warnings]
     warnings += [warning for each in found.others for warning in each.warnings]
     unjudged = [row for row in benchmark.rows if not row.verdict and row.outputs != found.before.outputs]
+    trained = [benchmark.name_of(row) for row in benchmark.stages[1:]]
     return {
         "verdict": found.verdict or NO_VERDICT,
-        "about": f"{found.after.name} against {found.before.name}",
+        "about": f"{' + '.join(trained) or found.after.name} against {found.before.name}",
         "headline": _headline(found),
-        "sentence": _plural(found.sentence),
+        "sentence": found.sentence,
         "figures": [*_changes_measured(found), *_tokens(found)],
         # In a run that trains nothing, the controls are what is compared.
         "controls": [] if found.after.model == BASE else _controls(found.controls),
         "beaten": any(control.as_well for control in found.controls),
-        "notes": [*map(_plural, dict.fromkeys(warnings)), *_own_warnings(benchmark, unjudged)],
+        "notes": [*dict.fromkeys(warnings), *_own_warnings(benchmark, unjudged)],
         "standing": standing(found.to_json()),
         "others": others,
     }
 
 
+def stage_gains(subject: Subject, benchmark: Benchmark) -> list[dict[str, str]]:
+    """Each stage against the model that it started from. With one stage, the verdict says as much."""
+    if len(rows := benchmark.stages) < 3:
+        return []
+    try:
+        sides = [Reading().side(subject.folder / row.outputs) for row in rows]
+        margin = benchmark.verdicts[0].margin
+        steps = [compare(old, new, margin, one_tokenizer=True) for old, new in pairwise(sides)]
+    except UserError as error:
+        subject.notices.append(f"The stages of training cannot be compared. {error}")
+        return []
+    return [
+        {"stage": f"{benchmark.name_of(new)}, after {benchmark.name_of(old)}"} | _gain(found)
+        for (old, new), found in zip(pairwise(rows), steps, strict=True)
+    ]
+
+
+def _gain(found: Comparison) -> dict[str, str]:
+    """Agreement is left out, since only that with the base model says anything."""
+    cells = {}
+    if accuracy := found.changes.get(ACCURACY):
+        interval = "({} to {})".format(*map(points, accuracy.interval))
+        cells["accuracy, in points"] = f"{points(accuracy.change)} {interval}"
+    ratio, span = found.token_ratio, found.token_ratio_interval
+    interval = " ({} to {})".format(*map(times, span)) if span else ""
+    return cells | {"tokens": "" if ratio is None else f"{times(ratio)}×{interval}"}
+
+
 def _own_warnings(benchmark: Benchmark, rows: list[ResultRow]) -> list[str]:
-    return [f"{benchmark.name_of(row)}: {_plural(each)}" for row in rows for each in row.totals.warnings]
-
-
-def _plural(sentence: str) -> str:
-    return re.sub(r"([\d,]+)( \w+)\(s\)", lambda said: said[1] + said[2] + "s" * (said[1] != "1"), sentence)
+    return [f"{benchmark.name_of(row)}: {each}" for row in rows for each in row.totals.warnings]
 
 
 def _headline(found: RunVerdict) -> str:
@@ -165,9 +194,22 @@ def result_table(benchmark: Benchmark) -> list[dict[str, Any]]:
     ]
 
 
+def costliest_links(benchmark: Benchmark, spendings: list[Spending]) -> list[dict[str, Any]]:
+    """Of all models together. `column` and `costly` find the output in the trace browser."""
+    links: list[dict[str, Any]] = [
+        {"column": column, "costly": costly, "name": benchmark.name_of(benchmark.rows[column])}
+        for column, spending in enumerate(spendings)
+        for costly in spending.costliest
+    ]
+    return sorted(links, key=lambda link: -link["costly"].tokens)[:COSTLIEST]
+
+
 def chart_points(benchmark: Benchmark) -> list[dict[str, Any]]:
+    """A point's arrow comes from its `origin`: the stage before it, or else the baseline."""
+    rows = benchmark.stages or [benchmark.rows[benchmark.before], benchmark.rows[benchmark.after]]
+    origins = dict(pairwise(map(benchmark.name_of, reversed(rows)))) if benchmark.verdicts else {}
     return [
-        {"name": benchmark.name_of(row)}
+        {"name": benchmark.name_of(row), "origin": origins.get(benchmark.name_of(row))}
         | {key: getattr(row.totals, key) for key in (*_CHARTED, *_TOKENS)}
         | {"tokens": row.totals.generated_tokens, "role": _role(benchmark, place)}
         for place, row in enumerate(benchmark.rows)

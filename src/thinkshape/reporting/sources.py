@@ -14,6 +14,7 @@ from thinkshape.analysis.pairing import pair_up
 from thinkshape.analysis.verdicts import judge_run, run_verdict, saved_results
 from thinkshape.core.errors import UserError
 from thinkshape.core.tags import count_openings
+from thinkshape.data.groups import Grouping
 from thinkshape.data.outputs import model_of, read_saved_outputs, short_name
 from thinkshape.decoding.base import Decoding
 from thinkshape.methods import tag_metrics
@@ -28,7 +29,7 @@ from thinkshape.tasks import Problem, check_reference, has_reference
 MOST_MODELS = 100
 
 
-def run_subject(folder: Path, hard_cap: bool) -> Subject:
+def run_subject(folder: Path, hard_cap: bool, by: str | None) -> Subject:
     run = read_run(folder)
     rows, terms = run.result_rows(), (run.margin, hard_cap or run.hard_cap)
     notices, stages = [] if run.recipe else ["The run has no readable recipe.yaml."], run.stages
@@ -47,7 +48,7 @@ def run_subject(folder: Path, hard_cap: bool) -> Subject:
     if (done := sum(stage.summary is not None for stage in stages)) < len(stages):
         notices.append(f"This run is unfinished: {done} of {len(stages)} stages are done.")
     notices += dict.fromkeys(stage.outdated for stage in stages if stage.outdated)
-    return Subject(folder.resolve().name, folder, results, _facts(run.recipe), notices, run)
+    return Subject(folder.resolve().name, folder, results, _facts(run.recipe), notices, run, Grouping(by))
 
 
 def files_subject(

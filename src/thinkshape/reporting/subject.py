@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from thinkshape.data.groups import Grouping
 from thinkshape.runs.manifest import Run
 from thinkshape.runs.records import Output, Record, problem_key
 from thinkshape.runs.results import ResultRow, Results, RunVerdict, without_repeats
@@ -29,6 +31,14 @@ class Benchmark:
 
     def name_of(self, row: ResultRow) -> str:
         return row.name(self.main_variant)
+
+    @property
+    def stages(self) -> list[ResultRow]:
+        """The base model, and what each stage of training made of it, up to the model that is judged."""
+        first, last = self.rows[self.before], self.rows[self.after]
+        own = (row for row in self.rows if (row.variant, row.decoding) == (last.variant, last.decoding))
+        trained = [row for row in own if row.model != first.model and not row.control]
+        return [first, *trained] if self.verdicts and last in trained[-1:] else []
 
     def differences(self, row: ResultRow) -> dict[str, str]:
         """By id, why the row's answers do not agree with the baseline's. Only a full verdict lists them."""
@@ -54,6 +64,7 @@ class Subject:
     facts: list[str] = field(default_factory=list)
     notices: list[str] = field(default_factory=list)
     run: Run | None = None
+    grouping: Grouping = field(default_factory=Grouping)
     aliases: Mapping[bytes, bytes] = field(default_factory=dict)
 
     @cached_property
@@ -69,7 +80,9 @@ class Subject:
 
     def outputs(self, row: ResultRow, start: int = 0) -> Iterator[tuple[int, Output]]:
         """Each with its place in the file, at which a later reading can `start`."""
-        return ((place, Output.from_json(each)) for place, each in _placed(self.folder / row.outputs, start))
+        for place, record in _placed(self.folder / row.outputs, start):
+            output = Output.from_json(record)
+            yield place, replace(output, problem=self.grouping.grouped(output.problem))
 
     def _benchmark(self, name: str) -> Benchmark:
         rows = without_repeats([row for row in self.results.rows if row.benchmark == name])
@@ -93,6 +106,11 @@ def records(path: Path) -> Iterator[Record]:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def plural(sentence: str) -> str:
+    """Writes out each "(s)" that follows a number and its noun."""
+    return re.sub(r"([\d,]+)( \w+)\(s\)", lambda said: said[1] + said[2] + "s" * (said[1] != "1"), sentence)
 
 
 def pack(value: Any) -> str:

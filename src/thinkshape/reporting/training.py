@@ -94,7 +94,8 @@ def _example(row: Record, text: str, typesetter: Typesetter) -> Record:
 def _pass_rates(stage: RunStage) -> dict[str, Any]:
     rates: dict[str, Counter[float]] = {"kept": Counter(), "dropped": Counter()}
     for row in records(stage.folder / PASS_RATES):
-        rates["kept" if row["kept"] else "dropped"][float(f"{row['pass_rate']:.3g}")] += 1
+        if row["pass_rate"] is not None:  # The filter had enough before it came to this problem.
+            rates["kept" if row["kept"] else "dropped"][float(f"{row['pass_rate']:.3g}")] += 1
     return {name: sorted(counts.items()) for name, counts in rates.items()}
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
-from thinkshape.core.loops import is_looping
+from thinkshape.core.loops import loop_onset
 from thinkshape.core.statistics import Interval, accuracy_interval
 from thinkshape.core.types import Completion, Score
 from thinkshape.methods import TAG_METRICS, Method
@@ -75,6 +75,24 @@ class Output:
     def parts(self) -> thinking.Parts:
         # A text that was not saved is no thinking that was cut off.
         return thinking.split(self.completion.text, self.has_text and self.completion.thinking_open)
+
+    @cached_property
+    def loop_onset(self) -> int | None:
+        return loop_onset(self.completion.text)
+
+    @cached_property
+    def token_split(self) -> tuple[float, float]:
+        """Of the thinking and of the reply. Thinking that was not counted has its share of the text."""
+        completion, tokens = self.completion, thinking.token_count(self.completion)
+        thought: float | None = completion.thinking_tokens
+        if thought is None:
+            end = thinking.thinking_end(completion.text, completion.thinking_open)
+            thought = tokens * end / max(len(completion.text), 1)
+        return thought, max(tokens - thought, 0)
+
+    @property
+    def billed_tokens(self) -> int:
+        return round(sum(self.token_split)) + self.completion.discarded_tokens
 
     @property
     def overflows(self) -> bool:
@@ -243,9 +261,9 @@ class Tally:
             n=1,
             ungraded=int(grade.correct is None),
             overflows=int(output.overflows),
-            empty_replies=int(output.parts.reply == "" and not is_failed),
+            empty_replies=int(output.has_text and output.parts.reply == "" and not is_failed),
             failed_calls=int(is_failed),
-            loops=int(is_looping(completion.text)),
+            loops=int(output.loop_onset is not None),
             timeouts=int(grade.timed_out),
             estimated=int(completion.tokens is None or completion.thinking_tokens is None),
         )
@@ -256,7 +274,11 @@ class Tally:
             self._sum("instruction_scores", {f"prompt_{reading}": all(followed)})
             for each in followed:
                 self._sum("instruction_scores", {f"instruction_{reading}": each})
-        self._sum("", _token_counts(completion) | {"calls": completion.calls, "reward": output.reward})
+        thought, reply = output.token_split
+        self._sum("", {"thinking_tokens": thought, "reply_tokens": reply, "reward": output.reward})
+        self._sum(
+            "", {name: getattr(completion, name) for name in ("prompt_tokens", "discarded_tokens", "calls")}
+        )
         self._sum("terms", output.terms or {})
         self._sum("metrics", output.metrics)
 
@@ -315,17 +337,3 @@ def numbers(values: Any) -> dict[str, float]:
     """The finite numbers of a mapping, which are all that JSON can carry."""
     pairs = values.items() if isinstance(values, Mapping) else ()
     return {name: value for name, value in pairs if isinstance(value, int | float) and math.isfinite(value)}
-
-
-def _token_counts(completion: Completion) -> dict[str, float | None]:
-    """Thinking that was not counted has its share of the text."""
-    text, tokens = completion.text, thinking.token_count(completion)
-    thought: float | None = completion.thinking_tokens
-    if thought is None:
-        thought = tokens * thinking.thinking_end(text, completion.thinking_open) / max(len(text), 1)
-    return {
-        "thinking_tokens": thought,
-        "reply_tokens": max(tokens - thought, 0),
-        "prompt_tokens": completion.prompt_tokens,
-        "discarded_tokens": completion.discarded_tokens,
-    }

@@ -108,7 +108,8 @@ def load_source(
     `may_be_bare` lets rows have no reference, where samples will agree on one. Rows that are not `graded` are
     only learnt from, so their references are not checked.
     """
-    options = source.model_dump(exclude={"source", "name", "sample"}) | {"markers": markers, "by": by}
+    options = source.model_dump(exclude={"source", "name", "sample"})
+    options.update(markers=markers, by=by)
     named = named_set(source.source, source.folder)
     if source.source == GENERATED:
         options["split"] = source.split or generated_split

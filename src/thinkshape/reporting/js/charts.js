@@ -1,31 +1,5 @@
 // The smaller charts. Each gives Plotly's traces and layout.
 
-function tokensChart(evaluations, element) {
-  const places = evaluations.map((_, place) => place);
-  const kinds = { thinking: "after", reply: "before", discarded: "control" };
-  const traces = Object.entries(kinds).map(([kind, shade]) => ({
-    type: "bar",
-    orientation: "h",
-    name: kind,
-    x: evaluations.map((each) => each[`${kind}_tokens`]),
-    y: places,
-    width: 0.34,
-    offset: 0,
-    marker: { color: colour(shade) },
-    hovertemplate: `%{x:,.0f} ${kind} tokens<extra></extra>`,
-  }));
-  // Above its bar, a long name takes no width from the chart.
-  const annotations = evaluations.map(({ name, tokens, overflows }, place) => ({
-    text: `<b>${plain(name)}</b>  ${element.clientWidth > 500 ? `${counted(tokens, "token")}, ` : ""}${counted(overflows, "overflow")}`,
-    ...{ x: 0, y: place, xanchor: "left", yanchor: "bottom", showarrow: false },
-  }));
-  const yaxis = axis("", { visible: false, range: [places.length - 0.5, -0.55] });
-  return {
-    traces: traces.filter((trace) => trace.x.some(Boolean)),
-    layout: { barmode: "stack", showlegend: true, annotations, xaxis: axis("", { showgrid: false, tickformat: ",~r" }), yaxis },
-  };
-}
-
 function curvesChart({ lines, is_share }) {
   const traces = lines.map(({ name, x, y, style }) => ({
     name: plain(name),

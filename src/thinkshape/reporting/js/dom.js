@@ -26,6 +26,11 @@ function makeSvg(tag, attributes) {
   return element;
 }
 
+/** Puts an element or a range `offset` pixels below the top of its box, and leaves the page where it is. */
+function scrollWithin(box, target, offset) {
+  box.scrollTop += target.getBoundingClientRect().top - box.getBoundingClientRect().top - offset;
+}
+
 function showOnly(attribute, place) {
   for (const each of findAll(`[data-${attribute}]`)) each.hidden = Number(each.dataset[attribute]) !== place;
 }

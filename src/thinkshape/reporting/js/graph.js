@@ -1,6 +1,7 @@
 // A graph of thinking. The browser measures the nodes, and dagre places them.
 
 const SMALLEST_SCALE = 0.72;
+const MARKS = { answer: "holds the answer", false: "has a false equation", dead: "leads nowhere" };
 const graphEdges = new WeakMap();
 
 function drawGraph(source, details, math) {
@@ -11,7 +12,8 @@ function drawGraph(source, details, math) {
   const canvas = make("div.canvas", details.nodes.map((node) => drawNode(node, math)));
   graphEdges.set(canvas, details.edges);
   const cycle = details.has_cycle && make("p.fault", "Broken graph. It has a cycle.");
-  return [make("div.graph", cycle, make("div.frame", canvas), make("details", make("summary", "Source"), make("pre", source))), prose];
+  const legend = make("p.legend", Object.entries(MARKS).map(([mark, meaning]) => make("span", make(`i.sample.${mark}`), meaning)));
+  return [make("div.graph", cycle, make("div.frame", canvas), legend, make("details", make("summary", "Source"), make("pre", source))), prose];
 }
 
 function drawNode(node, math) {

@@ -3,14 +3,16 @@
 const LABEL_SIZE = 12;
 const LABEL_ROWS = [0, -1, 1, -2, 2, -3, 3, -4, 4, -5, 5];
 
-/** For each spot, the nearest free offset in pixels. One with no room has none, and is named on hover. */
-function placeLabels(spots, arrow, width, height) {
+/** For each spot, the nearest free offset in pixels. One with no room has none. */
+function placeLabels(spots, arrows, width, height) {
   const ruler = document.createElement("canvas").getContext("2d");
   ruler.font = `bold ${LABEL_SIZE}px ${getComputedStyle(document.body).fontFamily}`;
   const taken = spots.map(({ x, y }) => ({ left: x - 8, right: x + 8, y }));
-  for (let share = 0.1; arrow && share < 1; share += 0.1) {
-    const [x, y] = ["x", "y"].map((way) => arrow[0][way] + share * (arrow[1][way] - arrow[0][way]));
-    taken.push({ left: x - 1, right: x + 1, y });
+  for (const [from, to] of arrows) {
+    for (let share = 0.1; share < 1; share += 0.1) {
+      const [x, y] = ["x", "y"].map((way) => from[way] + share * (to[way] - from[way]));
+      taken.push({ left: x - 1, right: x + 1, y });
+    }
   }
   const isFree = ({ left, right, y }) =>
     left >= 0 && right <= width && y >= 6 && y <= height - 8 &&

@@ -14,15 +14,31 @@ async function start() {
       browser.open(place);
     };
   });
-  find("#attended")?.addEventListener("change", ({ target }) => {
-    showOnly("problem", target.selectedIndex);
-    redraw();
-  });
+  // After Back, a browser may restore the picker, and sends no change.
+  const showAttended = () => {
+    showOnly("problem", find("#attended")?.selectedIndex);
+    return redraw();
+  };
+  find("#attended")?.addEventListener("change", showAttended);
+  addEventListener("pageshow", () => setTimeout(showAttended));
+  for (const link of findAll("[data-costly]")) link.onclick = () => browser.reveal(...JSON.parse(link.dataset.costly));
+  find("#copy")?.addEventListener("click", copyRecipe);
   if (figures.data) offerExamples(figures.data);
-  await Promise.all([redraw(), browser?.open(0)]);
+  await Promise.all([showAttended(), browser?.open(0)]);
   addEventListener("resize", redraw);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", redraw);
   document.body.ariaBusy = "false";
+}
+
+/** A page that is served over plain HTTP has no clipboard, so the text is left selected. */
+async function copyRecipe({ target }) {
+  try {
+    await navigator.clipboard.writeText(find(".yaml").textContent);
+    target.textContent = "Copied";
+  } catch {
+    getSelection().selectAllChildren(find(".yaml"));
+    target.textContent = document.execCommand("copy") ? "Copied" : "Selected: now copy it";
+  }
 }
 
 addEventListener("DOMContentLoaded", () =>

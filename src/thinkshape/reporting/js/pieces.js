@@ -1,4 +1,4 @@
-// Drawing the pieces of traces/pieces.py. A piece is a string, or [kind, opening, inside, closing, details].
+// Drawing the pieces of markup.py. A piece is a string, or [kind, opening, inside, closing, details].
 
 function sourceOf(pieces) {
   return pieces.map((piece) => (typeof piece === "string" ? piece : piece[1] + sourceOf(piece[2]) + piece[3])).join("");

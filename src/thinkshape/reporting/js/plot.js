@@ -43,7 +43,6 @@ async function drawCharts(figures) {
     const placeIn = (name) => element.closest(`[data-${name}]`).dataset[name];
     const charts = {
       tradeoff: () => tradeoffChart(figures.benchmarks[placeIn("benchmark")], element),
-      tokens: () => tokensChart(figures.benchmarks[placeIn("benchmark")], element),
       curves: () => curvesChart(figures.training.charts[placeIn("place")]),
       fit: () => fitChart(figures.diversity[placeIn("benchmark")].fits[placeIn("place")]),
       attention: () => attentionChart(figures.attention.problems[placeIn("problem")][placeIn("place")]),

@@ -15,14 +15,15 @@ async function textsOfChunk(chunk) {
   return searchTexts.get(chunk);
 }
 
-/** The lines that hold `words` in the id, the question or a shown output. Null once `isStale()`. */
-async function searchLines(lines, words, columns, isStale) {
-  const found = [];
+/** Maps each line that holds `words` to the columns that do. Null once `isStale()`. */
+async function searchLines(lines, words, isStale) {
+  const found = new Map();
   let rested = performance.now();
   for (const line of lines) {
     const { question, outputs } = (await textsOfChunk(line.chunk))[line.slot];
-    const texts = [line.id.toLowerCase(), question, ...columns.map((column) => outputs[column])];
-    if (texts.some((text) => text.includes(words))) found.push(line);
+    const holds = (own, column) => own && (own.id.toLowerCase().includes(words) || outputs[column].includes(words));
+    const columns = [...line.outputs.keys()].filter((column) => holds(line.outputs[column], column));
+    if (columns.length || question.includes(words)) found.set(line, columns);
     if (performance.now() - rested > 30) {
       await pause();
       rested = performance.now();
@@ -48,6 +49,6 @@ function highlight(words, within) {
   // Backwards, so that each box comes to rest on its first match.
   for (const range of ranges.reverse()) {
     const box = range.startContainer.parentElement.closest(".text");
-    if (box) box.scrollTop += range.getBoundingClientRect().top - box.getBoundingClientRect().top - 60;
+    if (box) scrollWithin(box, range, 60);
   }
 }

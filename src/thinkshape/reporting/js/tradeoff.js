@@ -19,16 +19,22 @@ function tradeoffChart(evaluations, element) {
   const [width, height] = [element.clientWidth - l - r, element.clientHeight - t - b];
   const share = (value, [start, end]) => (value - start) / (end - start);
   const spots = points.map((point) => ({
+    point,
     text: point.name,
     x: width * share(along(point), xRange),
     y: height * (1 - share(point.accuracy, yRange)),
   }));
-  const [after, before] = points;
-  const hasArrow = after.role === "after" && Math.hypot(spots[0].x - spots[1].x, spots[0].y - spots[1].y) > 40;
-  const annotations = placeLabels(spots, hasArrow ? spots.slice(0, 2) : null, width, height).flatMap((offset, place) =>
-    offset ? [pointLabel(points[place], along(points[place]), offset)] : [],
+  const arrows = spots
+    .map((spot) => [spots.find(({ point }) => point.name === spot.point.origin), spot])
+    .filter(([from, to]) => from && Math.hypot(from.x - to.x, from.y - to.y) > 40);
+  // Where a name has no room, as on a phone, the points get numbers, and the names go below.
+  const isCrowded = placeLabels(spots, arrows, width, height).includes(null);
+  if (isCrowded) spots.forEach((spot, place) => (spot.text = String(place + 1)));
+  fill(element.nextElementSibling, isCrowded && points.map(({ name }) => make("li", name)));
+  const annotations = placeLabels(spots, arrows, width, height).flatMap((offset, place) =>
+    offset ? [pointLabel(spots[place], along(points[place]), offset)] : [],
   );
-  if (hasArrow) {
+  for (const [{ point: before }, { point: after }] of arrows) {
     const tail = { ax: along(before), ay: before.accuracy, axref: "x", ayref: "y", startstandoff: 12 };
     const arrow = { arrowcolor: colour("after"), arrowwidth: 1.5, arrowhead: 2, opacity: 0.55, standoff: 13 };
     annotations.push({ text: "", x: along(after), y: after.accuracy, ...tail, ...arrow });
@@ -59,9 +65,9 @@ function pointTrace({ name, role, tokens, accuracy, accuracy_interval: [low, hig
   };
 }
 
-function pointLabel({ name, role, accuracy }, x, { dx, dy, isFar }) {
+function pointLabel({ text, point: { role, accuracy } }, x, { dx, dy, isFar }) {
   return {
-    text: role === "after" ? `<b>${plain(name)}</b>` : plain(name),
+    text: role === "after" ? `<b>${plain(text)}</b>` : plain(text),
     x,
     y: accuracy,
     ax: dx,

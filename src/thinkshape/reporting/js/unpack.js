@@ -1,4 +1,4 @@
-// Reading what packing.py wrote.
+// Reading what `pack` wrote.
 
 const isPacked = (name) => Boolean(document.getElementById(`packed-${name}`));
 

@@ -1,0 +1,223 @@
+"""Where the tokens go: the usual output and the tail, and what hindsight shows to have been spare."""
+
+import heapq
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from thinkshape.analysis.prices import MILLION, Prices
+from thinkshape.core import thinking
+from thinkshape.data.outputs import model_of
+from thinkshape.runs.records import Output, Record, Tally, Totals
+from thinkshape.tasks import Problem, task_for
+from thinkshape.tasks.grading import read_reply
+from thinkshape.tasks.mentions import Mention, find_mentions
+from thinkshape.tasks.prompts import transcript
+from thinkshape.tasks.settled import first_reached
+from thinkshape.text import canonical_value
+
+COSTLIEST = 5
+# No token is shorter than a byte, but a server also counts markers that the text lacks.
+MARKER_TOKENS = 32
+
+_value = lru_cache(maxsize=4096)(canonical_value)
+
+
+class Spent(NamedTuple):
+    """One output's tokens, and how many of them were spare. None is unknown.
+
+    The three kinds overlap, and `spare` counts each token once.
+    """
+
+    tokens: int
+    loop: float | None
+    overflow: float
+    after_answer: float | None
+    spare: float
+
+
+@dataclass(frozen=True)
+class Costly:
+    id: str
+    tokens: int
+    model: str
+    group: str
+    loops: bool
+    overflows: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spending(Totals):
+    """Shares are of `total_tokens`, which are all that were generated, and are None if no output shows them.
+
+    `unknown_shares` has the tokens of the outputs that do not, so that the true share may be that much more.
+    `cost` includes `prompt_cost`.
+    """
+
+    total_tokens: int
+    total_estimated: bool
+    median_tokens: int | None
+    p90_tokens: int | None
+    p99_tokens: int | None
+    loop_token_share: float | None
+    overflow_token_share: float | None
+    after_answer_share: float | None
+    hindsight_share: float | None
+    unknown_shares: Mapping[str, float]
+    costliest: list[Costly]
+    prices: Prices
+    cost: float | None
+    prompt_cost: float | None
+    uncounted_prompts: int
+    hindsight_saving: float | None
+    groups: Mapping[str, "Spending"] = field(default_factory=dict)
+
+    def to_json(self) -> Record:
+        groups = {name: each.to_json() for name, each in self.groups.items()}
+        record = Totals.to_json(replace(self, groups={})) | {"groups": groups}
+        return record | {"costliest": [*map(asdict, self.costliest)], "prices": self.prices._asdict()}
+
+
+def spent(output: Output) -> Spent:
+    """Within the thinking, and within the reply, each character has an equal share of the tokens."""
+    completion, tokens = output.completion, output.billed_tokens
+    overflow = tokens * output.overflows
+    if not output.has_text:
+        return Spent(tokens, None, overflow, None, overflow)
+    text, onset = completion.text, output.loop_onset
+    end = thinking.thinking_end(text, completion.thinking_open)
+    thought, reply = output.token_split
+    is_hidden = _hides_thinking(output, end)
+    # A loop lasts until its part ends, and so does what follows the answer.
+    in_reply = 0.0 if onset is None or onset < end else reply * (len(text) - onset) / (len(text) - end)
+    in_thinking = 0.0 if onset is None or onset >= end else thought * (end - onset) / end
+    after = None if is_hidden else _after_answer(output)
+    after_answer = after and after * thought
+    loop = None if is_hidden and onset is None else in_thinking + in_reply
+    return Spent(
+        tokens, loop, overflow, after_answer, overflow or max(in_thinking, after_answer or 0) + in_reply
+    )
+
+
+def _hides_thinking(output: Output, end: int) -> bool:
+    completion = output.completion
+    has_extra = (completion.tokens or 0) > len(completion.text.encode(errors="replace")) + MARKER_TOKENS
+    return bool(completion.thinking_tokens and not end) or (has_extra and not output.parts.thinking)
+
+
+def _after_answer(output: Output) -> float | None:
+    """As a share of the thinking. The answer is the output's own, right or wrong."""
+    problem, thought = output.problem, output.parts.thinking
+    if not thought:
+        return 0.0
+    answer = output.grade.given or read_reply(output.completion, problem.task, problem.question)[1]
+    if not answer:
+        return None
+    if not problem.answer:  # Then nothing but the answer says what kind of problem it is.
+        problem = replace(problem, kind=task_for(answer).name)
+    elif output.grade.correct and problem.answer.casefold() in answer.casefold():  # A label in a sentence.
+        answer = problem.answer
+    reached = first_reached(problem, thought, answer) or len(thought)
+    return 1 - next(_appearances(problem, thought[:reached], answer), reached) / len(thought)
+
+
+def _appearances(problem: Problem, thought: str, answer: str) -> Iterator[int]:
+    """One character, or what the prompt says too, turns up for many reasons. It counts only as a result."""
+    key = _value(answer)
+
+    def mentions(text: str) -> Iterator[Mention]:
+        found = find_mentions(text, answer)
+        return (each for each in found if _value(text[each.start : each.end]) == key)
+
+    is_common = len(answer) == 1 or any(mentions(transcript(problem)))
+    for line in re.finditer(".+", thought):
+        found = (each for each in mentions(line[0]) if each.lead < each.start or not is_common)
+        yield from (line.start() + each.end for each in found)
+
+
+class Ledger:
+    """Adds outputs up in one pass, overall and for each group, and keeps no text."""
+
+    def __init__(self, prices: Prices) -> None:
+        self._prices, self._all, self._groups = prices, _Account(), defaultdict[str, _Account](_Account)
+
+    def add(self, output: Output, own_id: str | None = None) -> None:
+        """`own_id` is the one in the output's file, if its problem has another."""
+        problem, found = output.problem, spent(output)
+        loops = output.loop_onset is not None
+        named = Costly(
+            own_id or problem.id, found.tokens, model_of(problem), problem.group, loops, output.overflows
+        )
+        self._all.add(output, found, named)
+        if problem.group:
+            self._groups[problem.group].add(output, found, named)
+
+    def spending(self) -> Spending:
+        """The costliest group comes first."""
+        groups = [(name, account.spending(self._prices)) for name, account in self._groups.items()]
+        groups.sort(key=lambda named: (-named[1].total_tokens, named[0]))
+        return replace(self._all.spending(self._prices), groups=dict(groups))
+
+
+class _Account:
+    def __init__(self) -> None:
+        self._tally, self._lengths, self._prompts = Tally(), Counter[int](), Counter[int | None]()
+        self._known, self._unknown = defaultdict[str, float](float), Counter[str]()
+        self._costliest: list[Costly] = []
+        self._is_estimated = False
+
+    def add(self, output: Output, found: Spent, named: Costly) -> None:
+        self._tally.add(output)
+        self._prompts[output.completion.prompt_tokens] += 1
+        if not found.tokens:  # A call that wrote nothing is no short output.
+            return
+        self._lengths[found.tokens] += 1
+        self._is_estimated |= output.completion.tokens is None
+        for name, tokens in found._asdict().items():
+            if tokens is None:
+                self._unknown[name] += found.tokens
+            else:
+                self._known[name] += tokens
+        self._costliest = heapq.nlargest(COSTLIEST, [*self._costliest, named], key=lambda each: each.tokens)
+
+    def spending(self, prices: Prices) -> Spending:
+        known, total = self._known, round(self._known["tokens"])
+        prompts = sum(tokens * count for tokens, count in self._prompts.items() if tokens)
+        prompt_cost = _cost(prompts, prices.prompt) if prompts else None
+        output_cost = _cost(total, prices.output)
+
+        def share(name: str) -> float | None:
+            return known[name] / total if name in known else None
+
+        return Spending(
+            **vars(self._tally.totals()),
+            total_tokens=total,
+            total_estimated=self._is_estimated,
+            median_tokens=self._quantile(0.5),
+            p90_tokens=self._quantile(0.9),
+            p99_tokens=self._quantile(0.99),
+            loop_token_share=share("loop"),
+            overflow_token_share=share("overflow"),
+            after_answer_share=share("after_answer"),
+            hindsight_share=share("spare"),
+            unknown_shares={name: tokens / total for name, tokens in self._unknown.items()},
+            costliest=self._costliest,
+            prices=prices,
+            cost=None if output_cost is None else output_cost + (prompt_cost or 0),
+            prompt_cost=prompt_cost,
+            uncounted_prompts=self._prompts[None],
+            hindsight_saving=_cost(known.get("spare", 0), prices.output),
+        )
+
+    def _quantile(self, share: float) -> int | None:
+        lengths = np.repeat(list(self._lengths), list(self._lengths.values()))
+        return round(float(np.quantile(lengths, share))) if self._lengths else None
+
+
+def _cost(tokens: float, price: float | None) -> float | None:
+    return None if price is None else tokens * price / MILLION
