@@ -254,7 +254,8 @@ def test_a_hub_that_is_down_is_asked_once(monkeypatch):
     monkeypatch.setattr(datasets, "load_dataset", lambda *_, **__: datasets.Dataset.from_list([SUM]))
     with pytest.raises(Unavailable, match=r"network.*gsm8k_test\.jsonl"):
         ts.load_problems("gsm8k")
-    (datasets.config.HF_DATASETS_CACHE / "openai___gsm8k").mkdir(parents=True)
+    (cached := datasets.config.HF_DATASETS_CACHE / "openai___gsm8k/main").mkdir(parents=True)
+    (cached / "gsm8k-test.arrow").touch()
     assert ts.load_problems("gsm8k")[0].answer == "2"
     assert calls == ["openai/gsm8k"]
 

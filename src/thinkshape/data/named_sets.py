@@ -59,13 +59,15 @@ def local_copies(source: str, folder: Folder) -> list[Path]:
     return [path for split in named.splits for path in _copies_of(named, split, expand_home(local))]
 
 
-def named_rows(named: NamedSet, typed: str, split: str | None, folder: Folder) -> Iterator[tuple[int, Row]]:
+def named_rows(
+    named: NamedSet, typed: str, split: str | None, folder: Folder, is_part: bool
+) -> Iterator[tuple[int, Row]]:
     """Rows with their numbers in the whole split, so that a slice keeps its ids."""
     split, start, stop = _split(named, split)
     if local := _chosen(folder):
         rows = _local_rows(named, split, expand_home(local))
     else:
-        rows = _hub_rows(named, typed, split)
+        rows = _hub_rows(named, typed, split, is_part or stop is not None)
     number = 0
     for number, row in enumerate(islice(rows, stop), 1):
         if number > start:
@@ -92,14 +94,14 @@ def _split(named: NamedSet, split: str | None) -> tuple[str, int, int | None]:
     return ours[found[1]], int(found[2] or 0), int(found[3]) if found[3] else None
 
 
-def _hub_rows(named: NamedSet, typed: str, split: str) -> Iterator[Row]:
+def _hub_rows(named: NamedSet, typed: str, split: str, is_part: bool) -> Iterator[Row]:
     own_copy = (
         f"Or save a copy as {_file_name(named, split)} (or .csv, .parquet), with the columns "
         f"{', '.join(named.columns)}, and give its folder: --data-folder, `data.folder` in a recipe, "
         f"`folder=` in Python, or {FOLDER_VARIABLE}."
     )
     try:
-        yield from read_dataset(named.hub_id, named.splits[split], named.config)
+        yield from read_dataset(named.hub_id, named.splits[split], named.config, is_part)
     except UserError as error:
         raise Unavailable(f"{named.name}: {error} {own_copy}", typed) from error
 

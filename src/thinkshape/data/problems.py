@@ -91,9 +91,10 @@ def load_problems(
                 f"{named.name} is the config {named.config}. For another, give the id {named.hub_id}."
             )
         _check_task(task, TASKS[named.kind], f"The problems of {named.name}")
-        rows, task, needs_answer = named_rows(named, str(source), split, folder), TASKS[named.kind], True
+        rows = named_rows(named, str(source), split, folder, is_part=bool(limit))
+        task, needs_answer = TASKS[named.kind], True
     else:
-        rows = enumerate(_rows(source, split, config, columns), 1)
+        rows = enumerate(_rows(source, split, config, columns, is_part=bool(limit)), 1)
     read: list[_ProblemRow] = []
     left_out: Counter[str] = Counter()
     asked: dict[str, str] = {}
@@ -105,6 +106,8 @@ def load_problems(
             left_out[rejection.reason] += 1
             continue
         problem = grouping.grouped(found.problem, cells)
+        if named and not named.size and problem.id in asked:  # The user cannot mend its publisher's ids.
+            problem = replace(problem, id=f"{problem.id}-{number}")
         read.append(found._replace(problem=problem))
         if asked.setdefault(problem.id, whole := transcript(problem)) != whole:
             raise cells.error(
@@ -138,7 +141,7 @@ def has_shuffled_choices(source: str, split: str | None, config: str | None, fol
     """Whether the order of the options depends on who drew it."""
     if named := named_set(source, folder):
         return TASKS[named.kind].has_options
-    return source != GENERATED and option_columns(next(_rows(source, split, config, {}))) is not None
+    return source != GENERATED and option_columns(next(_rows(source, split, config, {}, True))) is not None
 
 
 def _check_task(given: Task | None, own: Task, whose: str) -> None:
@@ -147,7 +150,11 @@ def _check_task(given: Task | None, own: Task, whose: str) -> None:
 
 
 def _rows(
-    source: str | os.PathLike[str], split: str | None, config: str | None, columns: Mapping[str, str]
+    source: str | os.PathLike[str],
+    split: str | None,
+    config: str | None,
+    columns: Mapping[str, str],
+    is_part: bool,
 ) -> Iterator[Row]:
     if not source:
         raise UserError(f'The source of problems is empty. Give a file, a hub id or "{GENERATED}".')
@@ -160,7 +167,7 @@ def _rows(
             raise UserError(f"{path} is a single file, so it has no split or config. Leave them out.")
         return read_rows(path, columns)
     if isinstance(source, str) and _is_hub_id(source):
-        return laid_out(read_dataset(source, split, config), columns)
+        return laid_out(read_dataset(source, split, config, is_part), columns)
     if re.search(r"[\x00-\x1f]", str(path)):
         raise UserError(
             f"There is no file {str(path)!r}: a backslash was read as an escape. Write the path with /."
