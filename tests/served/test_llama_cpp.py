@@ -133,9 +133,9 @@ def test_a_piece_may_end_inside_a_character_or_a_marker(thinking_server, prefix,
 
 def test_log_probabilities_run_up_to_a_stop(model):
     request = replace(QUESTION, prefix="The capital", logprobs=True)
-    stopped, capped = model.generate([replace(request, stop=["ance"]), replace(request, max_tokens=2)])
-    assert (stopped.text, stopped.finish_reason, capped.text) == (" of Fr", "stop", " of France")
-    assert stopped.logprob == pytest.approx(capped.logprob, abs=0.05) and stopped.logprob < 0
+    stopped, capped = model.generate([replace(request, stop=[" is"]), replace(request, max_tokens=2)])
+    assert (stopped.text, stopped.finish_reason, capped.text) == (" of France", "stop", " of France")
+    assert stopped.logprob == pytest.approx(capped.logprob, abs=0.02) and stopped.logprob < 0
 
 
 def test_a_loop_is_cancelled(thinking_server, tokenizer):

@@ -24,8 +24,8 @@ def served(server, **settings):
 
 def assert_stopped(completion, server):
     parts = thinking.split(completion.text, completion.thinking_open)
-    assert parts.reply is None and is_looping(parts.thinking) and len(parts.thinking) < 1000
-    assert (completion.finish_reason, completion.max_tokens) == ("length", CAP)
+    assert parts.reply is None and is_looping(completion.text) and len(parts.thinking) < 1000
+    assert (completion.finish_reason, completion.max_tokens, completion.cancelled) == ("length", CAP, True)
     assert abs(completion.tokens - len(TOKEN.findall(parts.thinking))) <= 3 and completion.prompt_tokens
     assert server.settled()[-1].cancelled
 
@@ -103,7 +103,7 @@ def test_a_stream_that_breaks_off_is_a_fault(fake_server, ending):
 def test_log_probabilities_are_summed(fake_server, kind, fields):
     fake_server.kind, model = kind, served(fake_server)
     assert model.can_continue() and ask(model, **fields).logprob is None
-    assert ask(model, logprobs=True, **fields).logprob == pytest.approx(-0.04)
+    assert ask(model, logprobs=True, **fields).logprob == pytest.approx(-0.03 if "stop" in fields else -0.04)
 
 
 @pytest.mark.parametrize("how", ["refuses", "ignores"])

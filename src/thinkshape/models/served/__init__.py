@@ -5,11 +5,11 @@ import json
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
@@ -22,9 +22,15 @@ from thinkshape.models.messages import thinking_apart
 from thinkshape.models.served import protocol
 from thinkshape.models.served.address import Address, Credentials, UnknownName, check_not_a_key
 from thinkshape.models.served.discovery import RemoteTokenizer, Served
+from thinkshape.models.served.protocol import Body
 from thinkshape.models.served.stream import Looped, read_stream
 from thinkshape.models.template import Template
 from thinkshape.progress import note
+
+if TYPE_CHECKING:
+    import httpx2
+
+    from thinkshape.models.served.connection import Connection
 
 # Longer pieces of a stream hold several tokens each.
 LONGEST_MEAN_TOKEN = 8
@@ -38,18 +44,27 @@ class _InRun(NamedTuple):
 
 
 class ServedModel:
-    """Answers its requests one after another. The server is first called when it is first needed."""
+    """Answers its requests one after another. The server is first called when it is first needed.
 
-    def __init__(self, address: str, settings: Server, markers: Sequence[str] | None = None) -> None:
-        self._address = Address.parse(address)
-        self._settings, self._markers = settings, markers
+    A proxy brings its own `http` client, which sends its clients' keys in place of any in the environment.
+    """
+
+    def __init__(
+        self,
+        address: str | Address,
+        settings: Server,
+        markers: Sequence[str] | None = None,
+        http: "httpx2.Client | None" = None,
+    ) -> None:
+        self._address = Address.parse(address) if isinstance(address, str) else address
+        self._settings, self._markers, self._http = settings, markers, http
         self._credentials = Credentials(self._address, settings)
-        self._is_known = False  # Whether a run has used its name.
+        self._is_known = http is not None  # Whether a run or a client has used its name.
         self._served: Served | None = None
         self._last_failure: tuple[float, UserError] | None = None
         self._in_run: _InRun | None = None
-        self._parameters = protocol.Parameters(settings.extra_body, self._note_once)
-        self._caps = protocol.Caps()
+        self.parameters = protocol.Parameters(settings.extra_body, self._note_once)
+        self.caps = protocol.Caps()
         self._lock, self._contacting = threading.Lock(), threading.Lock()
         self._noted: set[str] = set()
         # Whether the template opened the thinking of finished replies, with the thinking on and off.
@@ -57,7 +72,7 @@ class ServedModel:
 
     @property
     def model_id(self) -> str:
-        return self._address.model or self._server().model
+        return self._address.model or self.server().model
 
     @property
     def name(self) -> str:
@@ -68,7 +83,7 @@ class ServedModel:
     @property
     def fingerprint(self) -> str:
         identity = [self._credentials.filled(self._address.url), self.model_id, self._settings.extra_body]
-        weights, are_first = self._in_run or (self._server().weights, False)
+        weights, are_first = self._in_run or (self.server().weights, False)
         identity += [weights] if weights and not are_first else []
         identity += self._markers or []
         return hashlib.sha256(json.dumps(identity, sort_keys=True, default=str).encode()).hexdigest()
@@ -91,20 +106,20 @@ class ServedModel:
         return [self._with_thinking_tokens(self._answer(request)) for request in requests]
 
     def can_continue(self) -> bool:
-        return self._server().tokenizer is not None
+        return self.server().tokenizer is not None
 
     def check_can_continue(self) -> None:
         self._tokenizer()
 
     def count_tokens(self, text: str) -> int:
-        tokenizer = self._server().tokenizer
+        tokenizer = self.server().tokenizer
         return len(tokenizer.encode(text)) if tokenizer else thinking.estimate_tokens(text)
 
     def token_offset(self, text: str, share: float) -> int:
         """The character at which the first `share` of the text's tokens ends."""
         if not 0 < share < 1:
             return len(text) if share >= 1 else 0
-        if not (tokenizer := self._server().tokenizer):
+        if not (tokenizer := self.server().tokenizer):
             offset = round(share * len(text))
             space = max(text.rfind(mark, 0, offset + 1) for mark in " \n")
             return space if space > offset // 2 else offset  # Some languages have no spaces.
@@ -113,19 +128,70 @@ class ServedModel:
         head = tokenizer.decode(tokens[: round(share * len(tokens))]).rstrip("\ufffd")
         return min(len(head if text.startswith(head) else head.removeprefix(" ")), len(text))
 
-    def _server(self) -> Served:
-        """The first contact is made once, however many threads ask."""
+    def continuation(self, chat: Body, request: Request) -> tuple[Body, bool]:
+        """The prompt for /completions, and whether it ends inside the thinking.
+
+        As a last message, the prefix would pass through the template, which may close or drop thinking.
+        """
+        prompt = self._render(chat)
+        prompt, is_open = self.template.start(prompt, request.prefix, request.thinking, bool(request.tools))
+        return {"prompt": prompt} | self.server().dialect.rendered, is_open
+
+    def send(
+        self,
+        body: Body,
+        request: Request,
+        read_text: Callable[[str], str],
+        is_open: bool = False,
+        if_in_doubt: bool = False,
+        on_chunk: Callable[[Body, str], None] | None = None,
+    ) -> tuple[Completion, Body]:
+        """One call with just this body: what the model wrote, and the answer as the server gave it.
+
+        `is_open` says that a prompt for /completions ends inside the thinking, and `if_in_doubt` that a
+        chat's does, where the server does not show it.
+        """
+        is_chat, context = "messages" in body, self._served and self._served.context
+        cap = protocol.cap_in(body)
+
+        def read(answer: Body, if_in_doubt: bool = False) -> Completion:
+            written = protocol.read_completion(answer, cap, self._note_once, context, read_text, request.stop)
+            if is_chat:
+                return self._with_opening(written, body, request, if_in_doubt)
+            return replace(written, thinking_open=is_open)
+
+        try:
+            return self.connection.ask(
+                "/chat/completions" if is_chat else "/completions",
+                body,
+                lambda answer: (read(answer, if_in_doubt), answer),
+                is_billed=True,
+                read_events=partial(
+                    read_stream, read=read if request.stop_loops else None, on_chunk=on_chunk
+                ),
+            )
+        except Looped as loop:
+            cut = replace(read(loop.answer), max_tokens=cap, cancelled=True)
+            return self._billed(cut, body, request, loop.pieces), loop.answer
+
+    @property
+    def connection(self) -> "Connection":
         from thinkshape.models.served.connection import Connection  # Its HTTP client is slow to import.
 
+        if served := self._served:
+            return served.connection
+        return Connection(self._address, self._settings, self._credentials, self._http)
+
+    def server(self) -> Served:
+        """The first contact is made once, however many threads ask."""
         asked_at = time.monotonic()
         with self._contacting:
             # Threads that waited while one failed do not each try in turn.
             if self._last_failure and self._last_failure[0] > asked_at:
                 raise self._last_failure[1]
             if not self._served:
-                connection = Connection(self._address, self._settings, self._credentials)
                 try:
-                    self._served = Served(connection, self._is_known, self._credentials.has_key)
+                    self._served = Served(self.connection, self._is_known, self._credentials.has_key)
                 except UserError as error:
                     self._last_failure = (time.monotonic(), error)
                     raise
@@ -136,7 +202,7 @@ class ServedModel:
         url, name = self._address.url, self._address.model
         self._is_known = f"{name}@{url}" in seen
         try:
-            server = self._server()
+            server = self.server()
         except UnknownName:
             raise
         except UserError:
@@ -152,8 +218,8 @@ class ServedModel:
 
     def _answer(self, request: Request) -> Completion:
         if not request.prefix:
-            return self._continue(request) if self._needs_reply_begun(request) else self._chat(request)
-        if self._server().tokenizer or request.prefix.strip() != thinking.OPEN:
+            return self._continue(request) if self.needs_reply_begun(request) else self._chat(request)
+        if self.server().tokenizer or request.prefix.strip() != thinking.OPEN:
             return self._continue(request)
         self._note_once(
             f"cannot start the model's turn with {thinking.OPEN}, so the model is asked without it."
@@ -166,72 +232,52 @@ class ServedModel:
         )
 
     def _chat(self, request: Request) -> Completion:
-        is_open = self._template.is_open(self._template.usual_prompt(request.thinking))
-        completion = self._call(self._chat_body(request), request, is_open)
-        openings = self._openings[request.thinking]
-        if completion.thinking_open or (completion.finish_reason == "stop" and request.schema is None):
-            openings.add(completion.thinking_open)
-        has_tags = thinking.thinking_end(completion.text) > 0
-        if has_tags or completion.finish_reason != "length" or request.schema is not None:
-            return completion
-        # Cut off before any tag: this is thinking if the template wrote the opening tag.
-        with suppress(UserError):
-            return replace(completion, thinking_open=self._template.is_open(self._render(request)))
-        # Until a finished reply shows otherwise it counts as thinking, so that no draft is graded.
-        # That holds with the thinking off too: a server may take a switch and ignore it.
-        return replace(completion, thinking_open=openings != {False})
+        is_open = self.template.is_open(self.template.usual_prompt(request.thinking))
+        return self._call(self._chat_body(request), request, is_open)
 
     def _continue(self, request: Request) -> Completion:
-        """As a last message, the prefix would pass through the template, which may close or drop thinking."""
-        prompt = self._render(request)
-        prompt, is_open = self._template.start(prompt, request.prefix, request.thinking, bool(request.tools))
-        body = {"prompt": prompt} | self._server().dialect.rendered
-        return replace(self._call(body, request, is_open), thinking_open=is_open)
+        body, is_open = self.continuation(self._chat_body(request), request)
+        return self._call(body, request, is_open)
 
-    def _call(self, body: protocol.Body, request: Request, is_open: bool) -> Completion:
-        server = self._server()
+    def _call(self, body: Body, request: Request, is_open: bool) -> Completion:
+        server = self.server()
         weights = server.weights
         if self._in_run and weights is not None and (weights or "unknown") != self._in_run.weights:
             raise self._reloaded()
-        sampling = protocol.sampling(request, server.dialect, self._template.format)
+        sampling = protocol.sampling(request, server.dialect, self.template.format)
         body = {"model": server.model} | body | sampling | protocol.options(request, "messages" in body)
+        read = partial(self._read, is_open=is_open)
 
-        def send(sent: protocol.Body) -> Completion:
-            cap = sent.get("max_completion_tokens", sent.get("max_tokens"))
-            read = partial(
-                protocol.read_completion,
-                cap=cap,
-                note=self._note_once,
-                context=server.context,
-                read=partial(self._read, is_open=is_open),
-                stop=request.stop,
-            )
+        def send(sent: Body) -> Completion:
+            # In doubt a text that is cut off counts as thinking, so that no draft is graded.
+            return self.send(sent, request, read, is_open, if_in_doubt=True)[0]
 
-            def so_far(answer: protocol.Body) -> Completion:
-                if "prompt" in sent:
-                    return replace(read(answer), thinking_open=is_open)
-                completion = read(answer)
-                if thinking.thinking_end(completion.text) or request.schema is not None:
-                    return completion
-                with suppress(UserError):
-                    return replace(completion, thinking_open=self._template.is_open(self._render(request)))
-                return replace(completion, thinking_open=self._openings[request.thinking] == {True})
-
-            path = "/completions" if "prompt" in sent else "/chat/completions"
-            watch = partial(read_stream, read=so_far if request.stop_loops else None)
-            try:
-                return server.connection.ask(path, sent, read, is_billed=True, read_events=watch)
-            except Looped as loop:
-                return self._billed(replace(so_far(loop.answer), max_tokens=cap), request, sent, loop.pieces)
-
-        completion = self._caps.call(
-            request.max_tokens, lambda cap: self._parameters.call(body | {"max_tokens": cap}, send)
+        completion = self.caps.call(
+            request.max_tokens, lambda cap: self.parameters.call(body | {"max_tokens": cap}, send)
         )
         if server.is_reloaded():
             raise self._reloaded()
         return completion
 
-    def _billed(self, cut: Completion, request: Request, sent: protocol.Body, pieces: int) -> Completion:
+    def _with_opening(
+        self, completion: Completion, sent: Body, request: Request, if_in_doubt: bool
+    ) -> Completion:
+        """A chat that is cut off before any tag is thinking if the template wrote the opening tag."""
+        openings = self._openings[request.thinking]
+        if completion.thinking_open or (completion.finish_reason == "stop" and request.schema is None):
+            openings.add(completion.thinking_open)
+        if (
+            completion.finish_reason != "length"
+            or request.schema is not None
+            or thinking.thinking_end(completion.text)
+        ):
+            return completion
+        with suppress(UserError):
+            return replace(completion, thinking_open=self.template.is_open(self._render(sent)))
+        # Finished replies show it, with the thinking off too: a server may take a switch and ignore it.
+        return replace(completion, thinking_open=True in openings if len(openings) == 1 else if_in_doubt)
+
+    def _billed(self, cut: Completion, sent: Body, request: Request, pieces: int) -> Completion:
         """A server gives no count for a call that was cancelled."""
         is_by_token = len(cut.text) <= LONGEST_MEAN_TOKEN * pieces
         tokens = pieces if is_by_token else thinking.estimate_tokens(cut.text)
@@ -239,16 +285,16 @@ class ServedModel:
         with suppress(UserError):
             tokenizer = self._tokenizer()
             tokens = max(pieces, len(tokenizer.encode(cut.text)))
-            prompt_tokens = len(tokenizer.encode(sent.get("prompt") or self._render(request)))
+            prompt_tokens = len(tokenizer.encode(sent.get("prompt") or self._render(sent)))
         return replace(cut, tokens=cut.tokens or tokens, prompt_tokens=cut.prompt_tokens or prompt_tokens)
 
     def _read(self, text: str, is_open: bool) -> str:
         """Kimi's prompts show no marker, so the first reply that opens with one tells the family."""
-        if self._server().tokenizer and not self._template.is_known:
+        if self.server().tokenizer and not self.template.is_known:
             for family in FORMATS.values():
                 if family != THINK and text.lstrip().startswith(family.open.strip()):
-                    self._template = Template(self._probe, (family.open, family.close))
-        return self._template.read(text, is_open)
+                    self.template = Template(self._probe, (family.open, family.close))
+        return self.template.read(text, is_open)
 
     def _reloaded(self) -> UserError:
         return UserError(
@@ -257,7 +303,7 @@ class ServedModel:
         )
 
     def _with_thinking_tokens(self, completion: Completion) -> Completion:
-        tokenizer = self._server().tokenizer
+        tokenizer = self.server().tokenizer
         if tokenizer is None or completion.tokens is None or completion.thinking_tokens is not None:
             return completion
         end = thinking.thinking_end(completion.text, completion.thinking_open)
@@ -266,37 +312,37 @@ class ServedModel:
                 completion, thinking_tokens=completion.tokens if end or completion.thinking_open else 0
             )
         with suppress(UserError):  # A reply that is paid for is not given up for a count.
-            opening = self._template.format.open if completion.thinking_open else ""
-            written = self._template.turn(opening, completion.text[:end])
+            opening = self.template.format.open if completion.thinking_open else ""
+            written = self.template.turn(opening, completion.text[:end])
             count = min(len(tokenizer.encode(written)), completion.tokens)
             completion = replace(completion, thinking_tokens=count)
         return completion
 
-    def _chat_body(self, request: Request) -> protocol.Body:
-        if self._template.format != THINK:  # Our tags would be mere text to the model.
+    def _chat_body(self, request: Request) -> Body:
+        if self.template.format != THINK:  # Our tags would be mere text to the model.
             turns = [thinking_apart(each, ["reasoning_content"], self._markers) for each in request.messages]
             request = replace(request, messages=turns)
-        options = self._template.options(request.thinking)
+        options = self.template.options(request.thinking)
         if options and request.thinking:
             self._note_once(
                 f"thinks only if asked, so it is asked, with `{next(iter(options))}`. To keep its thinking "
                 "off, use the no-thinking decoding."
             )
-        return protocol.chat(request, self._server().dialect, options)
+        return protocol.chat(request, self.server().dialect, options)
 
-    def _render(self, request: Request) -> str:
-        return self._tokenizer().render(self._parameters.to_render(self._chat_body(request)))
+    def _render(self, chat: Body) -> str:
+        return self._tokenizer().render(self.parameters.to_render(chat))
 
     @cached_property
-    def _template(self) -> Template:
+    def template(self) -> Template:
         return Template(self._probe, self._markers)
 
-    def _probe(self, options: protocol.Body) -> str | None:
-        if (tokenizer := self._server().tokenizer) is None:
+    def _probe(self, options: Body) -> str | None:
+        if (tokenizer := self.server().tokenizer) is None:
             return None
         try:
             return tokenizer.probe(
-                self._parameters.to_render({"chat_template_kwargs": options} if options else {})
+                self.parameters.to_render({"chat_template_kwargs": options} if options else {})
             )
         except protocol.Failed as error:
             # llama.cpp answers a template's error with 500.
@@ -304,15 +350,15 @@ class ServedModel:
                 return None
             raise
 
-    def _needs_reply_begun(self, request: Request) -> bool:
+    def needs_reply_begun(self, request: Request) -> bool:
         """Under a template such as R1-Distill's, the model thinks whatever it is told."""
         if request.thinking or request.schema is not None:
             return False
-        prompt = self._template.usual_prompt(think=False)
-        return bool(prompt) and self._template.start(prompt, "", False, bool(request.tools))[0] != prompt
+        prompt = self.template.usual_prompt(think=False)
+        return bool(prompt) and self.template.start(prompt, "", False, bool(request.tools))[0] != prompt
 
     def _tokenizer(self) -> RemoteTokenizer:
-        if tokenizer := self._server().tokenizer:
+        if tokenizer := self.server().tokenizer:
             return tokenizer
         raise UserError(
             f"The server at {self._address.url} cannot continue a reply from a prefix: it does not show its "

@@ -2,16 +2,17 @@
 
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import accumulate, count
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import LEAST_ROOM, Flagged, TooLong, UserError
-from thinkshape.core.formats import Format, to_think_tags
+from thinkshape.core.formats import END_TOKENS, Format, to_think_tags
 from thinkshape.core.tool_calls import with_calls_as_text
 from thinkshape.core.types import Completion, Request, known_reason
 from thinkshape.core.usage import read_usage
@@ -56,6 +57,7 @@ VLLM = Dialect(
 SGLANG = VLLM._replace(keep_tags={"skip_special_tokens": False}, rendered={})
 
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
+CAPS = ("n_predict", "max_completion_tokens", "max_tokens")
 SEED_RANGE = 2**31
 QUOTED_CHARACTERS = 400
 TRY_LATER = "Look at the server's log, or raise `retries`, and run the command again."
@@ -142,12 +144,13 @@ class Parameters:
         self._refused: set[str] = set()
         self._takes_schemas = False
 
-    def call(self, wanted: Body, send: Callable[[Body], Completion]) -> Completion:
+    def call(self, wanted: Body, send: Callable[[Body], Completion], given: Body | None = None) -> Completion:
+        """`given` is the body of a proxy's client. It lies under what is wanted, and is never left out."""
         refused = self._refused.copy()
         while True:
             body = self._body(wanted, refused)
             try:
-                completion = send(body)
+                completion = send((given or {}) | body)
                 break
             except Refused as error:
                 culprit = self._culprit(error, body, is_hosted=_HOSTED_SWITCHES.keys() <= wanted.keys())
@@ -159,8 +162,8 @@ class Parameters:
         if self._takes_schemas:
             refused -= {"strict", "response_format"}
         self._takes_schemas |= "response_format" in body
-        # Only now is it known that leaving them out was the cure.
-        self._refused.update(refused)
+        # Only now is it known that leaving them out was the cure. Two may clash with one client's settings.
+        self._refused.update(refused - {"stream", "logprobs"} if given else refused)
         for name in sorted(refused & _CONSEQUENCES.keys()):
             self._note(f"refuses `{name}`, so {_CONSEQUENCES[name]}.")
         if (switches := [name for name in _SWITCHES if name in wanted]) and refused.issuperset(switches):
@@ -234,6 +237,10 @@ def sampling(request: Request, dialect: Dialect, family: Format) -> Body:
     body: Body = {"temperature": request.temperature, "seed": request.seed % SEED_RANGE}
     body |= keep_tags(dialect, family) | dialect.no_penalties
     return body | dialect.plain_sampling if request.temperature else body
+
+
+def cap_in(body: Body) -> int | None:
+    return next((body[name] for name in CAPS if type(body.get(name)) is int and body[name] > 0), None)
 
 
 def keep_tags(dialect: Dialect, family: Format) -> Body:
@@ -380,25 +387,34 @@ def read_completion(
         max_tokens=min(cap, tokens) if cut_off and cap and tokens else cap,
         finish_reason=reason,
         thinking_open=thinking.begins_inside(text),
-        logprob=_sum_of(choice.logprobs),
+        logprob=_sum_of(choice.logprobs, stop),
     )
 
 
 def _cut_at(choice: _Choice, stop: Sequence[str]) -> bool:
-    """For a server that wrote past a stop. What it says of the probabilities is then of another text."""
+    """For a server that wrote past a stop."""
     text = choice.message.get("content") if choice.message else choice.text
-    if not (isinstance(text, str) and (ends := [text.index(each) for each in stop if each in text])):
+    if not isinstance(text, str) or (end := _first_stop(text, stop)) == len(text):
         return False
-    choice.text, choice.logprobs = text[: min(ends)], None
+    choice.text = text[:end]
     choice.message = choice.message and choice.message | {"content": choice.text}
     return True
 
 
-def _sum_of(logprobs: Any) -> float | None:
-    """A chat lists its tokens under `content`, as llama.cpp always does. Others give a list of numbers."""
+def _first_stop(text: str, stop: Sequence[str]) -> int:
+    return min((text.index(each) for each in stop if each in text), default=len(text))
+
+
+def _sum_of(logprobs: Any, stop: Sequence[str]) -> float | None:
+    """Without the end token, and those of a stop. llama.cpp lists a token that it did not send as empty."""
     with suppress(AttributeError, KeyError, TypeError):
-        values = logprobs.get("token_logprobs") or [token["logprob"] for token in logprobs["content"]]
-        if values and math.isfinite(total := math.fsum(values)):
+        listed = logprobs.get("content") or ()  # As in a chat, and always at llama.cpp.
+        tokens = [each["token"] for each in listed] or logprobs["tokens"]
+        values = [each["logprob"] for each in listed] or logprobs["token_logprobs"]
+        count = bisect_right(list(accumulate(map(len, tokens))), _first_stop("".join(tokens), stop))
+        while count and tokens[count - 1] in ("", *END_TOKENS):
+            count -= 1
+        if tokens and math.isfinite(total := sum(values[:count], 0.0)):
             return total
     return None
 
@@ -416,8 +432,9 @@ def _whole_text(choice: _Choice, read: Callable[[str], str], cut_off: bool) -> s
     text = thinking.with_thinking(thoughts, reply)
     if thoughts.strip() and not reply.strip() and not cut_off:
         return f"{text}\n{thinking.CLOSE}\n"  # The thinking is whole, and the reply is empty.
-    # Thinking that is cut off may be continued, so the break between two paragraphs must stay.
-    return text + thoughts[len(thoughts.rstrip()) :] if thoughts.strip() and not reply.strip() else text
+    last = reply if reply.strip() else thoughts
+    # What is cut off may be continued, so the break between two paragraphs must stay.
+    return text.rstrip() + last[len(last.rstrip()) :] if cut_off and thoughts.strip() else text
 
 
 def _text(content: Any) -> str:

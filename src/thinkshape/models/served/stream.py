@@ -51,6 +51,8 @@ class Chunks:
         for choice in choices:
             if isinstance(delta := choice.pop("delta", None), dict):
                 choice["message"] = {"role": "assistant", "content": None} | delta
+                for call in delta.get("tool_calls") or ():
+                    call.pop("index", None)
         kind = {"object": "chat.completion"} if any("message" in choice for choice in choices) else {}
         return self._fields | kind | {"choices": choices}
 
@@ -75,10 +77,9 @@ def read_stream(
         # Only once the text loops is it worth finding out where the thinking ends.
         if watcher.add(more) and size >= next_look and not chunks.is_finished:
             so_far = read(answer := _cut_off(chunks.answer()))
-            parts = thinking.split(so_far.text, so_far.thinking_open)
-            if parts.reply is not None:
+            if thinking.split(so_far.text, so_far.thinking_open).reply is not None:
                 read = None
-            elif is_looping(parts.thinking):
+            elif is_looping(so_far.text):
                 raise Looped(answer, pieces)
             next_look = size + max(STEP, size // 16)
     if not chunks.is_finished:
