@@ -15,7 +15,10 @@ def plain_greedy(folder, question, max_tokens):
     ]
     tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForCausalLM.from_pretrained(folder)
     inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
-    written = model.generate(**inputs, max_new_tokens=max_tokens)[0, inputs["input_ids"].shape[1] :].tolist()
+    greedy = {"do_sample": False, "repetition_penalty": 1.0}
+    written = model.generate(**inputs, **greedy, max_new_tokens=max_tokens)[
+        0, inputs["input_ids"].shape[1] :
+    ].tolist()
     return tokenizer.decode([token for token in written if token not in model.generation_config.eos_token_id])
 
 

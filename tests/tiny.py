@@ -61,4 +61,5 @@ def recipe(model, **changes):
         "sft": {"batch_size": 4, "learning_rate": 5e-3},
         "grpo": {"steps": 2, "prompts_per_step": 2, "group_size": 2, "max_tokens": 8},
         "evaluate": {"max_tokens": 8},
+        "general_check": False,
     } | changes

@@ -161,6 +161,7 @@ def test_sft_and_grpo_train_on_the_last_turn_of_whole_conversations(tiny_model, 
     lone = {"question": "Bye.", "answer": "other", "trace": "[THINK]Hm.[/THINK]other"}
     data = {"train": saved(tmp_path, [*SOLVED, lone]), "test": saved(tmp_path, ROWS[2:], "test.jsonl")}
     changes = {"method": "plain", "system": "Be kind.", "markers": ["<r>", "</r>"], "attention": {}}
+    changes["sft"] = {"batch_size": 4, "own_prompt_share": 0}
     recipe = tiny.recipe(model, data=data | {"overlap": "keep"}, filter={"min": 0, "samples": 2}, **changes)
     run = ts.run(recipe, tmp_path / "run")
 
@@ -175,7 +176,7 @@ def test_sft_and_grpo_train_on_the_last_turn_of_whole_conversations(tiny_model, 
         assert all(turn["content"] in prompt for turn in row.get("messages", chat("Bye.", system="Be kind.")))
     assert [prompt.count('"stock"') for prompt in prompts] == [0, 0, 2, 0]
     card = json.loads((run.model / "thinkshape.json").read_text())
-    assert card["messages"]["math"][0]["content"] == f"Be kind.\n\n{ts.PlainMethod.instructions}"
+    assert card["messages"]["math"][0]["content"] == f"{{system}}\n\n{ts.PlainMethod.instructions}"
     assert card["markers"] == ["<r>", "</r>"]
     (maps,) = (tmp_path / "run").glob("stages/attention-*/attention.json")
     (output,) = lines(tmp_path / "run" / run.results[-1]["outputs"])

@@ -131,6 +131,7 @@ def test_a_share_of_sft_examples_is_asked_with_the_evaluation_prompt(
     monkeypatch.setattr(sft, "encode_example", lambda *given: seen.append(given[1]) or encode(*given))
     recipe = tiny.recipe(tiny_model, method="diversity", grpo=None, evaluate=None)
     overrides = {"data.train.config": "diverse", "data.train.limit": 8, "sft.evaluation_prompt_share": share}
+    overrides["sft.own_prompt_share"] = 0
     ts.run(recipe, tmp_path, overrides=overrides)
     assert sum("possibleAnswer" not in system["content"] for system, _, _ in seen) == plainly_asked
     assert len(seen) == 8 and all("possibleAnswer" in target["content"] for _, _, target in seen)

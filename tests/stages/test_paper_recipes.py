@@ -120,7 +120,8 @@ def no_hub(monkeypatch):
 )
 def test_a_dry_run_prints_the_plan_with_no_hub_and_says_what_it_could_not_check(cli, no_hub, name, stages):
     plan = json.loads(cli("run", name, "--dry-run", "--json")[1])
-    assert Counter(stage["stage"].split(": ")[-1].split()[0] for stage in plan["stages"]) == stages
+    counts = Counter(stage["stage"].split(": ")[-1].split()[0] for stage in plan["stages"])
+    assert counts.pop("general") == (5 if "ablation" in name else 1) and counts == stages
     assert {load_recipe(name).model, "gsm8k"} <= plan["unchecked"].keys() and not plan["estimates"]
 
 
@@ -150,6 +151,7 @@ def test_an_ablation_runs_scaled_down_and_no_stage_runs_twice(tiny_model, tmp_pa
         "grpo.prompts_per_step": 1,
         "grpo.max_tokens": 4,
         "evaluate.max_tokens": 6,
+        "general_check": False,
         "validation": {"max_tokens": 4} if "data.validation" in changes else None,
     }
     run = ts.run(name, tmp_path, overrides=small | changes)

@@ -97,6 +97,7 @@ def as_released(result):
 
 
 OLD_DEFAULTS = {
+    "sft.own_prompt_share": 0,
     "sft.learning_rate": 2e-5,
     "grpo.learning_rate": 1e-6,
     "grpo.max_tokens": 1024,
@@ -142,7 +143,7 @@ def test_a_recipe_that_leaves_changed_defaults_unset_reuses_its_stages(
         assert [stage["status"] for stage in stages] == ["reused"] * 4
         assert [re.findall(r"old default `([\w.]+)", stage["outdated"]) for stage in stages] == [
             ["traces.max_tokens", "traces.own_system_message"],
-            ["sft.learning_rate", "validation.max_tokens"],
+            ["sft.learning_rate", "validation.max_tokens", "sft.own_prompt_share", "sft.no_thinking_share"],
             ["grpo.max_tokens"],
             ["grpo.learning_rate", "grpo.max_tokens"],
         ]

@@ -151,6 +151,7 @@ def test_stage_names_stay_so_that_stored_runs_are_reused(tmp_path, monkeypatch):
     monkeypatch.setattr("thinkshape.stages.setup.Setup.revisions", lambda *_, **__: {})
     evaluate = {"max_tokens": 8, "own_system_message": False}
     recipe = tiny.recipe("HuggingFaceTB/SmolLM2-135M-Instruct", evaluate=evaluate)
+    recipe["sft"]["own_prompt_share"] = 0
     names = [
         stage["folder"].removeprefix("stages/") for stage in ts.run(recipe, tmp_path, dry_run=True).stages
     ]

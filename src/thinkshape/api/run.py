@@ -9,6 +9,7 @@ from typing import Any
 
 from thinkshape.analysis.tables import csv_table, markdown_table
 from thinkshape.analysis.verdicts import judge_run
+from thinkshape.api.shipping import publish_model
 from thinkshape.core.errors import UserError, did_you_mean
 from thinkshape.data.files import write_jsonl
 from thinkshape.progress import note
@@ -16,12 +17,11 @@ from thinkshape.reporting import REPORT, report_run
 from thinkshape.runs.loading import RecipeSource, default_folder, load_recipe, recipe_text
 from thinkshape.runs.manifest import SUMMARIES, read_run, write_manifest
 from thinkshape.runs.recipe import Evaluate, margin_share
-from thinkshape.runs.results import Results, without_repeats
+from thinkshape.runs.results import RESULTS, Results, without_repeats
 from thinkshape.runs.store import Store
-from thinkshape.runs.weights import MODEL, publish_weights, published_stage
 from thinkshape.stages.plan import Plan, Step, WithStandIns, judge_calls, warn_of_misfits
-from thinkshape.stages.setup import Setup, Shared
-from thinkshape.storage import expand_home, explaining_a_full_disk, write_text
+from thinkshape.stages.setup import Shared
+from thinkshape.storage import expand_home, explaining_a_full_disk, write_json, write_text
 
 STAGE_KINDS = tuple(SUMMARIES)
 REMOVED = "overlap.jsonl"
@@ -37,7 +37,8 @@ class RunResult:
     written. After a dry run, `needs` has pending stages' `trained_tokens`, `judge_calls`, and `memory` beside
     `memory_here`, in bytes for each process. A stage that an earlier release made has `outdated`, which says
     so. `saved_answers` counts those that came from the saved calls of an earlier command.
-    `judge_usage` has a judge's calls, which are not in `usage`."""
+    `judge_usage` has a judge's calls, which are not in `usage`. `adapter` is the model as one LoRA adapter on
+    the base model, if it is one. `general` says what each trained model lost on the general prompts."""
 
     folder: Path
     model: Path | None
@@ -52,6 +53,8 @@ class RunResult:
     needs: dict[str, dict[str, int]] = field(default_factory=dict)
     saved_answers: int = 0
     judge_usage: dict[str, int] | None = None
+    adapter: Path | None = None
+    general: list[dict[str, Any]] = field(default_factory=list)
 
 
 def run(
@@ -97,17 +100,16 @@ def run(
                 note(f"{regraded:,} evaluation(s) had older grades, and are graded again.")
             for step, entry in chosen:
                 entry["status"] = _complete(step)
-        finally:
-            # Also after a failure, so that the folder never shows another recipe's results.
-            (store.root / REPORT).unlink(missing_ok=True)
-            model = _publish_model(plan.main)
             rows = read_run(store.root).result_rows()
-            _publish_results(Results(rows), store.root)
-        results = judge_run(store.root, rows, margin, judging.hard_cap, plan.main.verifier)
-        _publish_results(results, store.root)
+            results = judge_run(store.root, rows, margin, judging.hard_cap, plan.main.verifier)
+        except BaseException:  # The folder must never show another recipe's results.
+            _publish_results(Results(read_run(store.root).result_rows()), store.root)
+            publish_model(plan.main)
+            raise
+        saved = _publish_results(results, store.root)
+        model, adapter = publish_model(plan.main, saved["verdicts"])
         report = _publish_report(store.root)
 
-    saved = results.to_json()
     return RunResult(
         store.root,
         model,
@@ -119,6 +121,8 @@ def run(
         report=report,
         saved_answers=shared.saved_answers,
         judge_usage=shared.judge_usage,
+        adapter=adapter,
+        general=saved.get("general", []),
     )
 
 
@@ -175,24 +179,16 @@ def _publish_plan(plan: Plan) -> None:
         (store.root / REMOVED).unlink(missing_ok=True)
 
 
-def _publish_model(setup: Setup) -> Path | None:
-    """`model/` is the last model trained so far. An earlier recipe's stays until there is one."""
-    folder = setup.store.root
-    for model, stage in reversed(setup.trained.items()):
-        if weights := setup.weights(model):
-            return publish_weights(folder, stage, weights)
-    if earlier := published_stage(folder):
-        note(f"{folder / MODEL} is still that of {earlier}, which this recipe does not train.")
-    return None
-
-
-def _publish_results(results: Results, folder: Path) -> None:
-    results.write(folder)
+def _publish_results(results: Results, folder: Path) -> dict[str, Any]:
+    (folder / REPORT).unlink(missing_ok=True)
+    general = read_run(folder).general
+    write_json(folder / RESULTS, saved := results.to_json() | ({"general": general} if general else {}))
     for name, table in (("results.md", markdown_table), ("results.csv", csv_table)):
         if results.rows:
             write_text(folder / name, table([row.to_json() for row in without_repeats(results.rows)]))
         else:
             (folder / name).unlink(missing_ok=True)
+    return saved
 
 
 def _publish_report(folder: Path) -> Path | None:

@@ -22,7 +22,7 @@ def run(
     out: Annotated[Path | None, Option(help="The run's folder. By default, runs/NAME.")] = None,
     overrides: options.Overrides = None,
     until: Annotated[
-        str | None, Option(help="Stop after annotate, sft, filter, grpo, evaluate or attention.")
+        str | None, Option(help="Stop after annotate, sft, filter, grpo, general, evaluate or attention.")
     ] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the recipe, and list its stages, tokens and memory.")
@@ -48,10 +48,17 @@ def run(
         display.show(
             f"\nSaved in {result.folder}" + (f". The model is {result.model}" if result.model else "")
         )
+    if result.adapter:
+        display.show(f"The adapter is {result.adapter}")
     if result.report:
         display.show(f"The report is {result.report}")
     for verdict in result.verdicts:
         display.show_blocks(views.verdict(verdict, with_flips=len(result.verdicts) <= MOST_VERDICTS_IN_FULL))
+    for found in result.general:
+        whose = f"{found['variant']}: " if len(result.general) > 1 else ""
+        display.show(f"\n{whose}{found['sentence']}", "bold yellow" if found["lost"] else None)
+        for lost in found["lost"] if len(result.general) <= MOST_VERDICTS_IN_FULL else ():
+            display.show(f"  {' '.join(lost['prompt'].split())}")
     display.show_blocks(views.usage(result.judge_usage, "the judge"))
     for sentence in dict.fromkeys(stage["outdated"] for stage in result.stages if "outdated" in stage):
         display.show(sentence)

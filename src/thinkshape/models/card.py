@@ -1,13 +1,9 @@
-"""A trained model's folder: its weights, saved without loss, and the prompt that it was trained for.
-
-bfloat16 has 8 bits of precision, so a weight that moved by less than about 0.2% rounds back to where it
-began. Trained weights are therefore saved in float32, with a measure of what rounding them would cost.
-"""
+"""A trained model's card, for people and for programs: the prompt that it expects, and how to serve it."""
 
 import json
 import math
-import shutil
-from dataclasses import asdict
+import re
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,13 +20,18 @@ KEPT = "update_kept_in_bfloat16"
 ENOUGH = 0.95
 FORMAT = 1
 CARD = "thinkshape.json"
+# Its name begins with a dot, so that one pattern keeps it out of an upload.
+PRIVATE = ".private.json"
+SYSTEM = "{system}"
 
+_TITLE = "# A model trained with thinkshape\n"
+_BEGIN, _END = "<!-- Each run rewrites this part. -->", "<!-- End of the run's part. -->"
 _README = """\
-# A model trained with thinkshape
-
-It was trained to think with the `{method}` method, and expects the prompt below. `{card}` holds the same
-prompt for programs, for each kind of problem. A system prompt of your own goes first in the system message,
-before the method's instructions and in place of any request for a box. Earlier turns go before the question.
+{title}
+It was trained to think with the `{method}` method, and was tested with the prompt below. `{card}`
+holds that prompt for programs, for each kind of problem. A system prompt of your own goes first in the system
+message, before the method's instructions and in place of any request for a box. Earlier turns go before the
+question.
 
 ```python
 from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -40,7 +41,7 @@ model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
 messages = {messages}
 prompt = tokenizer.apply_chat_template(messages, add_generation_prompt=True, tokenize=False{options}){opening}
 inputs = tokenizer(prompt, add_special_tokens=False, return_tensors="pt")
-output = model.generate(**inputs, max_new_tokens=1024, do_sample=False)
+output = model.generate(**inputs, max_new_tokens=1024, do_sample=False, repetition_penalty=1.0)
 print(tokenizer.decode(output[0, inputs["input_ids"].shape[1] :]))
 ```
 
@@ -50,40 +51,14 @@ The weights are in float32. Rounding them to bfloat16 keeps {kept:.0%} of what t
 {advice}
 """
 _ROUNDS_WELL = "So it can be served in either format."
-_ROUNDS_BADLY = """\
-So serve it in float32: `vllm serve FOLDER --dtype float32`. Without that option, vLLM rounds it.
-
-A stage that used LoRA also leaves `adapter/` in its folder. Served unmerged on the model that the stage
-started from (vLLM's `--enable-lora --lora-modules`), it keeps that stage's update in bfloat16 too."""
-
-
-def kept_in_bfloat16(start: Any, trained: Any) -> float:
-    """1 - |rounding error|² / |update|², over the weights that training changed."""
-    before, update, error = start.state_dict(), 0.0, 0.0
-    for name, parameter in trained.named_parameters():
-        weight = parameter.detach()
-        change = weight - before[name]
-        update += float(change.square().sum())
-        error += float((weight - weight.bfloat16()).mul_(change != 0).square().sum())
-    return max(1 - error / update, 0.0) if update else 1.0
-
-
-def save_model(trained: Any, folder: Path, kept: float) -> None:
-    trained.config.use_cache = True
-    trained.save_pretrained(folder)
-    (folder / ROUNDING).write_text(json.dumps({KEPT: kept}) + "\n", encoding="utf-8")
-    # safetensors lets only the owner read its files, and a server often runs as another user.
-    for shard in folder.glob("*.safetensors"):
-        shutil.copymode(folder / "config.json", shard)
-
-
-def save_adapter(source: Path, folder: Path) -> None:
-    folder.mkdir(exist_ok=True)
-    for file in source.glob("adapter_*"):
-        shutil.copyfile(file, folder / file.name)
+_ROUNDS_BADLY = "So serve it in float32: `vllm serve FOLDER --dtype float32`. Otherwise vLLM rounds it."
 
 
 def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier: str | None) -> None:
+    """The recipe's system prompt is kept apart from what may be published."""
+    if prompt.system:
+        write_json(folder / PRIVATE, {"system": prompt.system})
+        prompt = replace(prompt, system=SYSTEM)
     messages = {kind: chat.accepted(prompt.messages(Problem("{question}", "", kind=kind))) for kind in TASKS}
     usual = messages[DEFAULT_TASK.name]
     # The part of the prefix that the template does not write itself.
@@ -92,7 +67,7 @@ def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier
         "format": FORMAT,
         "method": method,
         "verifier": verifier,
-        "prompt": asdict(prompt),
+        "prompt": asdict(replace(prompt, system="")),
         "messages": messages,
         "opening": opening,
         "markers": chat.markers,
@@ -105,6 +80,7 @@ def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier
     write_text(
         folder / "README.md",
         _README.format(
+            title=_TITLE,
             method=method,
             card=CARD,
             kept=math.floor(kept * 100) / 100,
@@ -116,9 +92,25 @@ def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier
     )
 
 
+def add_to_card(folder: Path, front_matter: str, about: str) -> None:
+    """What only the whole run knows. The user's edits stay, and a README of their own is left alone."""
+    file = folder / "README.md"
+    if not file.is_file():
+        return
+    before, part = file.read_text(encoding="utf-8", errors="replace"), f"{_BEGIN}\n\n{about}\n\n{_END}"
+    if before.startswith(_TITLE) and _BEGIN not in before:
+        text = f"---\n{front_matter}---\n\n{before}\n{part}\n"
+    else:
+        text = re.sub(f"{re.escape(_BEGIN)}.*{re.escape(_END)}", lambda _: part, before, flags=re.DOTALL)
+    if text != before:
+        write_text(file, text)
+
+
 def read_card(engine: Engine) -> dict[str, Any]:
     """Empty for a model that is served, or was not trained here."""
-    return (engine.model.checkpoint.read_json(CARD) or {}) if isinstance(engine, LocalEngine) else {}
+    if not isinstance(engine, LocalEngine) or not (card := engine.model.checkpoint.read_json(CARD)):
+        return {}
+    return {**card, "prompt": card["prompt"] | (engine.model.checkpoint.read_json(PRIVATE) or {})}
 
 
 def trained_prompt(card: dict[str, Any]) -> Prompt | None:

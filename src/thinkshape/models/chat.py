@@ -20,6 +20,7 @@ from thinkshape.core.types import Message
 from thinkshape.models.messages import Tools, for_template, thinking_apart
 from thinkshape.models.template import QUESTION, Template, unknown_thinking
 
+WITHOUT_THINKING = "without_thinking"
 _CLOCK = re.compile(r"""strftime_now\(\s*(["'])(.*?)\1\s*\)""")
 _OF_THINKING = re.compile(r"think|thought|reasoning", re.IGNORECASE)
 _READS_THINKING = re.compile(rf"""[.'"](?:{"|".join(thinking.FIELDS)})\b""")
@@ -96,9 +97,14 @@ class Chat:
         return self.template.turn(prompt, completion, is_reply=True) + self.template.format.reply_close
 
     def example_ids(self, messages: Sequence[Message], tools: Tools = ()) -> tuple[list[int], list[int]]:
-        """The prompt, and the last message as the target."""
-        prompt = self.render(messages[:-1], tools=tools)
-        target = self.encode(self.target(prompt, messages[-1]["content"]))
+        """The prompt, and the last message as the target.
+
+        Where the template has a switch, a target's WITHOUT_THINKING is learnt instead, with the thinking off.
+        """
+        *asked, last = messages
+        think = not (self.template.switch and WITHOUT_THINKING in last)
+        prompt = self.render(asked, think=think, tools=tools)
+        target = self.encode(self.target(prompt, last["content" if think else WITHOUT_THINKING]))
         return self.encode(prompt), [*target, self.end_of_turn]
 
     def stop_tokens(self, declared: int | list[int] | None) -> list[int]:

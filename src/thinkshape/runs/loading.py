@@ -26,6 +26,8 @@ from thinkshape.storage import expand_home
 RecipeSource = str | os.PathLike[str] | Mapping[str, Any]
 BUILT_IN = Path(__file__).with_name("builtin")
 STARTER = "starter"
+# The built-in source of general rows.
+EVERYDAY = "everyday"
 STAGE_KEYS = ("sft", "filter", "grpo", "evaluate", "attention")
 WHOLE_RUN_KEYS = {"variants", "token_budget", "evaluate.margin", "evaluate.hard_cap"}
 
@@ -116,7 +118,7 @@ def _values(recipe: Recipe) -> dict[str, Any]:
     # Among a constructor's options, a null is a value and not an absence.
     values = recipe.model_dump(exclude_none=True)
     values |= recipe.model_dump(include={"method", "verifier"} & values.keys())
-    for key in ("train", "grpo"):
+    for key in ("train", "grpo", "general"):
         if sources := values["data"].pop(key):
             values["data"][key] = sources if len(sources) > 1 else sources[0]
     return values
@@ -150,7 +152,7 @@ def _with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
     def full(name: str, means_path: Callable[[Path], bool] = os.path.exists) -> str:
         relative = expand_home(name)
         found = (path for path in (folder / relative, relative) if name and means_path(path))
-        return name if name in (GENERATED, RULES) else next((os.path.abspath(path) for path in found), name)  # noqa: PTH100
+        return name if name in (GENERATED, EVERYDAY, RULES) else next(map(os.path.abspath, found), name)
 
     def full_source(name: str, copies: str | None) -> str:
         return full(name, lambda path: os.path.exists(path) and not named_set(name, copies, at=path))  # noqa: PTH110
@@ -162,7 +164,8 @@ def _with_full_paths(recipe: Recipe, folder: Path) -> Recipe:
         choice["model"] = choice["model"] and full(choice["model"])
     for component in filter(None, (values["method"], values["verifier"])):
         component["name"] = locate(component["name"], folder)
-    for place in filter(None, (data, *data["train"], *data["grpo"], data["validation"], *data["test"])):
+    sources = [*data["train"], *data["grpo"], *data["general"], data["validation"], *data["test"]]
+    for place in filter(None, (data, *sources)):
         if place.get("folder"):
             place["folder"] = full(place["folder"])
         if place.get("source"):

@@ -15,25 +15,28 @@ from thinkshape.runs.overrides import CONTROL
 from thinkshape.runs.recipe import BASE, Recipe
 
 # In run.json and done.json. Raise it, and add to this file, when a default changes or a key is retired.
-RECIPE_REVISION = 2
+RECIPE_REVISION = 3
 
 # Release 0.1 saved every `server` in this order, with OPENAI_API_KEY where the user had named no variable.
 _SAVED_ORDER = ["concurrency", "timeout", "retries", "api_key_env", "extra_body"]
-# By kind of stage: a place in its inputs, the recipe's key for it, and what release 0.1 had there by default.
-_OLD_DEFAULTS: dict[str, list[tuple[str, str, float | None]]] = {
+# By kind of stage: a place in its inputs, the recipe's key for it, what earlier runs had there by default,
+# and the revision that changed it. A switch or a share that is off has no place in the inputs.
+_OLD_DEFAULTS: dict[str, list[tuple[str, str, float, int]]] = {
     "annotate": [
-        ("traces.max_tokens", "traces.max_tokens", 4096),
-        ("traces.own_system_message", "traces.own_system_message", None),
+        ("traces.max_tokens", "traces.max_tokens", 4096, 2),
+        ("traces.own_system_message", "traces.own_system_message", False, 2),
     ],
     "sft": [
-        ("settings.learning_rate", "sft.learning_rate", 2e-5),
-        ("validation.max_tokens", "validation.max_tokens", 2048),
+        ("settings.learning_rate", "sft.learning_rate", 2e-5, 2),
+        ("validation.max_tokens", "validation.max_tokens", 2048, 2),
+        ("own_prompt_share", "sft.own_prompt_share", 0, 3),
+        ("no_thinking_share", "sft.no_thinking_share", 0, 3),
     ],
-    "filter": [("max_tokens", "grpo.max_tokens", 1024)],
+    "filter": [("max_tokens", "grpo.max_tokens", 1024, 2)],
     "grpo": [
-        ("settings.learning_rate", "grpo.learning_rate", 1e-6),
-        ("settings.max_tokens", "grpo.max_tokens", 1024),
-        ("validation.max_tokens", "grpo.max_tokens", 1024),
+        ("settings.learning_rate", "grpo.learning_rate", 1e-6, 2),
+        ("settings.max_tokens", "grpo.max_tokens", 1024, 2),
+        ("validation.max_tokens", "grpo.max_tokens", 1024, 2),
     ],
 }
 _WASTE = "method.options.weights.waste"
@@ -68,6 +71,10 @@ def migrated(values: dict[str, Any], file: Path) -> dict[str, Any]:
     if _revision(file) < 2:
         for section in filter(None, (values.get("evaluate"), values.get("traces"))):
             section.setdefault("own_system_message", False)
+    if _revision(file) < 3:
+        values.setdefault("general_check", False)
+        if isinstance(values.get("sft"), dict):
+            values["sft"].setdefault("own_prompt_share", 0)
     return dict(_without_unnamed_key(values))
 
 
@@ -86,18 +93,16 @@ def without_retired(recipe: Recipe) -> Recipe:
 def with_old_defaults(
     kind: str, inputs: Mapping[str, Any], saved: Mapping[str, Any], recipe: Recipe, revision: int = 1
 ) -> tuple[dict[str, Any], list[str]]:
-    """Today's inputs of a stage, changed where the `saved` ones show that release 0.1 read the recipe
-    otherwise, and a phrase for each change. A value that the recipe sets is never changed."""
-    if revision >= RECIPE_REVISION:
-        return dict(inputs), []
+    """Today's inputs of a stage, changed where the `saved` ones show that an earlier `revision` read the
+    recipe otherwise, and a phrase for each change. A value that the recipe sets is never changed."""
     changed, phrases = copy.deepcopy(dict(inputs)), []
     written = recipe.model_dump(exclude_none=True)
     olds = [
-        (path, old, f"the old default `{key}: {'false' if old is None else old}`")
-        for path, key, old in _OLD_DEFAULTS.get(kind, ())
-        if _at(written, key) is None and _at(written, path) is None
+        (path, old or None, f"the old default `{key}: {json.dumps(old)}`")
+        for path, key, old, changed_in in _OLD_DEFAULTS.get(kind, ())
+        if revision < changed_in and _at(written, key) is None and _at(written, path) is None
     ]
-    if _at(written, "method.name") == "diversity":
+    if revision < 2 and _at(written, "method.name") == "diversity":
         # Removing the retired key from a recipe asks for no new training.
         waste = (_at(written, "method.weights") or {}).get("waste", _at(saved, _WASTE))
         olds.append((_WASTE, waste, f"the retired `method.weights.waste: {waste}`"))

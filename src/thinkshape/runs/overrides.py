@@ -172,7 +172,7 @@ def _expand(recipe: dict[str, Any]) -> None:
     if not isinstance(data, dict):
         return
     for key, value in data.items():
-        if key in ("train", "grpo", "test"):
+        if key in ("train", "grpo", "general", "test"):
             data[key] = _long_forms(value, "source")
         elif key == "validation" and type(value) in (int, float):
             data[key] = {"hold_out": value}

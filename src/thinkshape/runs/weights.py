@@ -1,17 +1,18 @@
-"""A run's `model/`. Replacing it never deletes a file of which there is no other copy."""
+"""A run's `model/` and `adapter/`. Replacing them never deletes a file of which there is no other copy."""
 
 import filecmp
 import json
 import os
 import shutil
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from thinkshape.progress import note
 from thinkshape.storage import unused_path
 
-MODEL, MARKER, REPLACED = "model", ".stage", "replaced"
-_INDEX = "model.safetensors.index.json"
+MODEL, ADAPTER, MARKER, REPLACED = "model", "adapter", ".stage", "replaced"
+_INDEX, _ADAPTER_WEIGHTS = "model.safetensors.index.json", "adapter_model.safetensors"
 
 
 def has_weights(model: Path) -> bool:
@@ -50,6 +51,34 @@ def publish_weights(run: Path, stage: str, source: Path) -> Path:
     draft.replace(model)
     _sort_out(aside, model, run / "stages" / (earlier or "") / MODEL)
     return model
+
+
+def publish_adapter(run: Path, stages: Sequence[str], join: Callable[[list[Path], Path], bool]) -> bool:
+    """Whether `adapter/` now holds that of these stages. `join` writes it from theirs, if all have one."""
+
+    def adapters(names: Sequence[str]) -> list[Path]:
+        folders = [run / "stages" / name / ADAPTER for name in names]
+        return folders if all(_is_whole(folder / _ADAPTER_WEIGHTS) for folder in folders) else []
+
+    adapter, draft = run / ADAPTER, run / ".adapter.tmp"
+    earlier = (adapter / MARKER).read_text(encoding="utf-8").split() if (adapter / MARKER).exists() else []
+    if earlier and earlier == list(stages) and _is_whole(adapter / _ADAPTER_WEIGHTS):
+        return True
+    if adapters(earlier):
+        for name in (MARKER, _ADAPTER_WEIGHTS, "adapter_config.json"):
+            (adapter / name).unlink(missing_ok=True)
+        with suppress(OSError):  # It may hold files of the user's.
+            adapter.rmdir()
+    if adapter.exists() and (earlier or adapters(stages)):
+        aside = unused_path(run / REPLACED / ADAPTER)
+        aside.parent.mkdir(exist_ok=True)
+        note(f"{adapter} is not this model's. What it alone held is kept in {adapter.replace(aside)}.")
+    shutil.rmtree(draft, ignore_errors=True)
+    if not (adapters(stages) and join(adapters(stages), draft)):
+        return False
+    (draft / MARKER).write_text("\n".join(stages), encoding="utf-8")
+    draft.replace(adapter)
+    return True
 
 
 def _sort_out(aside: Path, model: Path, original: Path) -> None:

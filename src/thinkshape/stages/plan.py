@@ -23,6 +23,7 @@ from thinkshape.stages.attention import AttentionStage
 from thinkshape.stages.base import Needs, Stage
 from thinkshape.stages.evaluate import EvaluateStage, labelled_decodings
 from thinkshape.stages.filter import FilterStage
+from thinkshape.stages.general import GeneralStage
 from thinkshape.stages.grpo import GrpoStage
 from thinkshape.stages.setup import Setup, Shared
 from thinkshape.stages.sft import SftStage
@@ -74,6 +75,8 @@ class Plan:
             grpo = GrpoStage.plan(setup, recipe.grpo, filtered)
             setup.trained[grpo.kind] = grpo.name
             yield from filter(None, (filtered, grpo))
+        if setup.trained and recipe.general_check:
+            yield GeneralStage.plan(setup)
         if recipe.evaluate:
             evaluations = list(EvaluateStage.plan(setup, recipe.evaluate, self._evaluations))
             yield from evaluations

@@ -14,6 +14,7 @@ from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.formats import FallbackMarkers
 from thinkshape.core.settings import Hardware, Server
 from thinkshape.core.types import Completion, Message
+from thinkshape.data.benchmarks import is_named
 from thinkshape.methods import Method, make_method, prompt_for
 from thinkshape.methods.plugins import code_fingerprint
 from thinkshape.models.budget import TEMPLATE_TOKENS_PER_MESSAGE, Budget
@@ -23,18 +24,21 @@ from thinkshape.models.engines import Engine, Engines, LocalEngine, local_engine
 from thinkshape.models.judge import Judge
 from thinkshape.models.saved_calls import SavedCalls
 from thinkshape.models.served.address import is_served
+from thinkshape.progress import note
+from thinkshape.runs.loading import BUILT_IN, EVERYDAY
 from thinkshape.runs.migrations import without_retired
-from thinkshape.runs.recipe import BASE, Evaluate, Recipe, Source
+from thinkshape.runs.recipe import BASE, RULES, Evaluate, Recipe, Source
 from thinkshape.runs.sources import Selection, load_source, needed_parts, select
 from thinkshape.runs.store import Store
 from thinkshape.runs.verifiers import JUDGE, judge_usage, open_verifier
 from thinkshape.runs.weights import MODEL, stage_weights
-from thinkshape.tasks import GRADER_REVISION, Problem, Verifier
+from thinkshape.tasks import GRADER_REVISION, Problem, Verifier, can_grade
 from thinkshape.tasks.prompts import Prompt, with_system
 
 if TYPE_CHECKING:
     from thinkshape.models.checkpoint import Checkpoint
 
+GENERAL = "general"
 _Opened = TypeVar("_Opened")
 
 
@@ -82,18 +86,31 @@ class Shared:
     def problems(self, recipe: Recipe) -> Selection:
         # A variant that skips a stage holds out the same validation problems, and so shares the other stage.
         parts = needed_parts(recipe) | needed_parts(self.recipe)
-        key = [recipe.data, recipe.seed, recipe.verifier, recipe.markers, sorted(parts)]
+        key = [
+            recipe.data,
+            recipe.seed,
+            recipe.verifier,
+            recipe.markers,
+            sorted(parts),
+            _samples_traces(recipe),
+        ]
         chosen = self._once(key, lambda: select(recipe, parts, partial(self.load, recipe=recipe)))
         # After the choice, so that variants with other system prompts get the same problems.
         return replace(
             chosen,
-            parts={name: with_system(each, recipe.system) for name, each in chosen.parts.items()},
+            parts={
+                name: each if name == GENERAL else with_system(each, recipe.system)
+                for name, each in chosen.parts.items()
+            },
             benchmarks={name: with_system(each, recipe.system) for name, each in chosen.benchmarks.items()},
         )
 
     def load(self, source: Source, split: str, recipe: Recipe) -> list[Problem]:
-        verifier = self.verifier(recipe)
-        return load_source(source, split, verifier, needs_answer=split != "test", markers=recipe.markers)
+        if split == GENERAL:
+            return general_rows(source, recipe.markers)
+        options: dict[str, Any] = {"needs_answer": split != "test", "markers": recipe.markers}
+        may_be_bare = split == "train" and _samples_traces(recipe)
+        return load_source(source, split, self.verifier(recipe), may_be_bare=may_be_bare, **options)
 
     def _once(self, settings: object, open_it: Callable[[], _Opened]) -> _Opened:
         if (key := fingerprint(settings)) not in self._opened:
@@ -120,9 +137,17 @@ class Setup:
 
         # Files come before the model, whose libraries take seconds to import.
         self.problems = shared.problems(recipe)
+        rewarded = [*(self.problems.rollouts if recipe.grpo else ()), *self.problems.validation]
+        if bare := sum(not can_grade(problem, self.verifier) for problem in rewarded):
+            raise UserError(
+                f"GRPO and validation need references, and {bare:,} of their problems have none. Leave out "
+                "`grpo` and `data.validation`, give them problems with answers, or name a `verifier`. "
+                "The rows that `thinkshape annotate` writes have the answers that samples agreed on."
+            )
         # A user's `score` that cannot work is found now, and not after SFT.
-        if method and (trained_on := self.problems.train or self.problems.rollouts):
-            method.score(trained_on[0], Completion("", tokens=0, max_tokens=1))
+        graded = (each for each in (*self.problems.train, *rewarded) if can_grade(each, self.verifier))
+        if method and (first := next(graded, None)):
+            method.score(first, Completion("", tokens=0, max_tokens=1))
         if is_served(recipe.model) and (recipe.sft or recipe.grpo):
             raise UserError(
                 "`model` is a served model, which can be evaluated but not trained. "
@@ -234,6 +259,30 @@ class Setup:
     def longest_rollout_prompt(self, start: "Checkpoint", problems: Sequence[Problem]) -> int:
         chat, prompt = start.chat, self.training_prompt
         return max(len(chat.prompt_ids(prompt.messages(p), prompt.prefix, tools=p.tools)) for p in problems)
+
+
+def _samples_traces(recipe: Recipe) -> bool:
+    """Then a problem needs no reference, since its samples may agree on one."""
+    return bool(recipe.sft and (recipe.traces or recipe.teacher.model != RULES))
+
+
+def general_rows(source: Source, markers: Sequence[str] | None) -> list[Problem]:
+    """Each row's reply, with any thinking, is its `trace`."""
+    name = str(BUILT_IN / f"{EVERYDAY}.jsonl") if source.source == EVERYDAY else source.source
+    as_text = source.model_copy(
+        update={"source": name, "kind": source.kind or (None if is_named(name) else "text")}
+    )
+    read = load_source(as_text, "train", None, needs_answer=False, markers=markers, graded=False)
+    rows = [replace(row, trace=row.trace or row.answer) for row in read]
+    kept = [row for row in rows if thinking.split(row.trace or "").reply]
+    if not kept:
+        raise UserError(
+            f"No row of {source.source} has a reply to learn. End each chat with an assistant's turn, or "
+            "name the column under `data.general`: `columns: {completion: NAME}`."
+        )
+    if left_out := len(rows) - len(kept):
+        note(f"{source.source}: {left_out:,} row(s) have no finished reply, and are left out.")
+    return kept
 
 
 def for_other_models(engines: Engines) -> Engines:

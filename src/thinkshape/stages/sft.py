@@ -1,6 +1,5 @@
 """Supervised fine-tuning on the annotated rows."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,16 +7,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import ROOM_TO_THINK, Sft
-from thinkshape.core.types import Message
 from thinkshape.methods import Method
 from thinkshape.runs.recipe import Traces
-from thinkshape.runs.records import fields_in
 from thinkshape.stages.annotate import ROWS, AnnotateStage
 from thinkshape.stages.base import Needs
+from thinkshape.stages.mix import Mix
 from thinkshape.stages.setup import Setup
 from thinkshape.stages.training import TrainingStage
-from thinkshape.tasks.base import Problem, Verifier
-from thinkshape.tasks.prompts import Prompt
+from thinkshape.tasks.base import Verifier
 
 if TYPE_CHECKING:
     from thinkshape.models.checkpoint import Checkpoint
@@ -25,23 +22,18 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, kw_only=True)
 class SftStage(TrainingStage):
-    """`share` of the `rows` are asked with the `prompt` of evaluation."""
-
     kind = "sft"
     step_size_key = "sft.batch_size"
 
     settings: Sft
     rows: Path
-    prompt: Prompt
-    share: float
+    mix: Mix
 
     @classmethod
     def plan(cls, setup: Setup, settings: Sft, annotated: AnnotateStage) -> Self:
-        prompt, share = setup.evaluation_prompt, evaluation_share(setup, settings)
-        inputs: dict[str, Any] = {"rows": annotated.name}
-        inputs |= {"evaluation_prompt": [share, prompt.instructions]} if share else {}
-        rows = setup.store.folder(annotated.name) / ROWS
-        return cls._planned(setup, settings, inputs, ROOM_TO_THINK, rows=rows, prompt=prompt, share=share)
+        mix, rows = Mix.of(setup, settings), setup.store.folder(annotated.name) / ROWS
+        inputs = {"rows": annotated.name} | mix.identity()
+        return cls._planned(setup, settings, inputs, ROOM_TO_THINK, rows=rows, mix=mix)
 
     def train(
         self, start: "Checkpoint", method: Method, verifier: Verifier | None, folder: Path
@@ -50,7 +42,7 @@ class SftStage(TrainingStage):
 
         limit = min(self.settings.max_tokens, start.context_length or self.settings.max_tokens)
         examples, overlong = [], {}
-        for problem, messages in conversations(self.rows, self.prompt, self.share):
+        for problem, messages in self.mix.conversations(self.rows):
             example = encode_example(start.chat, messages, problem.tools)
             if (length := len(example["input_ids"])) > limit:
                 overlong[problem.id] = length
@@ -77,7 +69,7 @@ class SftStage(TrainingStage):
     def _lengths(self, setup: Setup) -> Iterator[int]:
         """Until there are rows, each solution stands in for what the teacher will make of it."""
         if setup.store.done(self.inputs["rows"]):
-            rows = conversations(self.rows, self.prompt, self.share)
+            rows = self.mix.conversations(self.rows)
             yield from (setup.length(messages, problem.tools) for problem, messages in rows)
             return
         traces = setup.recipe.traces or Traces()
@@ -85,23 +77,14 @@ class SftStage(TrainingStage):
             trace = None if traces.replace else problem.trace
             written = setup.count_tokens(trace) if trace else traces.max_tokens
             yield setup.length(setup.training_prompt.messages(problem), problem.tools) + written
+        yield from (
+            setup.length(each.messages) + setup.count_tokens(each.trace or "") for each in self.mix.general
+        )
 
 
 def evaluation_share(setup: Setup, settings: Sft) -> float:
-    return 0 if setup.evaluation_prompt == setup.training_prompt else settings.evaluation_prompt_share
+    return Mix.of(setup, settings).evaluation_share
 
 
-def conversations(
-    rows_file: Path, evaluation: Prompt, share: float
-) -> Iterator[tuple[Problem, list[Message]]]:
-    """Each row's problem and messages. An evenly spread share is asked with the evaluation prompt.
-
-    A small model that always sees the tags in its prompt learns to copy them, and writes none without it.
-    """
-    with rows_file.open(encoding="utf-8") as lines:
-        for place, row in enumerate(map(json.loads, lines)):
-            problem = Problem(**fields_in(row, Problem))
-            *asked, answered = row["messages"]
-            if int((place + 1) * share) > int(place * share):
-                asked = evaluation.messages(problem)
-            yield problem, [*asked, answered]
+def conversations(rows: Path, evaluation: Any, share: float) -> Any:
+    return Mix(evaluation, share, 0, 0, ()).conversations(rows)

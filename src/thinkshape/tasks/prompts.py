@@ -13,6 +13,7 @@ from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.thinking import CLOSE
 from thinkshape.core.types import Message, Request
 from thinkshape.tasks.base import Problem
+from thinkshape.tasks.extraction import find_boxes
 from thinkshape.tasks.grading import judge
 
 SYSTEM_ROLES = ("system", "developer")
@@ -87,6 +88,15 @@ def with_system(problems: Iterable[Problem], text: str | None) -> list[Problem]:
 
 def boxed_reply(answer: str) -> str:
     return f"The answer is \\boxed{{{answer}}}."
+
+
+def reply_without_us(problem: Problem, reply: str) -> str:
+    """The reply for the user's own prompt alone. It keeps its boxes only if that prompt asks for one."""
+    if not _box_request(problem) or "boxed" in transcript(problem):
+        return reply
+    for box in reversed(find_boxes(reply)):
+        reply = reply[: box.start] + box.text + reply[box.end :]
+    return reply
 
 
 def reference_reply(problem: Problem) -> str:

@@ -14,6 +14,7 @@ data:
 validation: {max_tokens: 128, batch_size: 100}
 
 sft:
+  own_prompt_share: 0 # as measured
   lora: {rank: 16, last_layers: 20}
   epochs: 8
   learning_rate: 1.5e-3

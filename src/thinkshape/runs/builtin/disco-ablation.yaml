@@ -3,7 +3,7 @@
 model: deepseek-ai/DeepSeek-R1-Distill-Qwen-7B
 method: {name: diversity, reward: paper}
 seed: 0
-hardware: {processes: all, strategy: fsdp}
+hardware: {processes: all, strategy: zero3}
 
 data: # for local copies: --set data.folder=DIR
   train: {source: openr1-math, limit: 962}
@@ -20,6 +20,7 @@ sft:
   learning_rate: 1e-5
   max_tokens: 32768
   overlong: drop
+  own_prompt_share: 0
   evaluation_prompt_share: 0
 
 filter: {min: 0.2, max: 0.8, limit: 8000}
@@ -35,7 +36,7 @@ grpo:
   beta: 0.001
   max_tokens: 16384
 
-validation: {max_tokens: 16384} # by default SFT is validated with 2,048, which would cut most thinking off
+validation: {max_tokens: 16384}
 
 evaluate:
   max_tokens: 32768

@@ -24,6 +24,7 @@ sft:
   warmup: 0.05
   max_tokens: 8192
   overlong: drop
+  own_prompt_share: 0
 
 grpo:
   steps: 165

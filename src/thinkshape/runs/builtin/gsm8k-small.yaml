@@ -12,6 +12,7 @@ data: # for local copies: --set data.train=FILE --set "data.test={source: FILE, 
 teacher: rules
 
 sft:
+  own_prompt_share: 0 # as measured
   lora: {rank: 16, last_layers: 10}
   learning_rate: 1.5e-3
   schedule: linear

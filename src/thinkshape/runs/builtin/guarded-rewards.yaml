@@ -10,6 +10,7 @@ data:
   test: {source: generated, limit: 300, seed: 4}
 
 sft:
+  own_prompt_share: 0 # as measured
   lora: {rank: 16, last_layers: 20}
   learning_rate: 1.5e-3
   schedule: linear

@@ -15,6 +15,7 @@ teacher: rules # or a model: a hub id, a folder, or a server's URL
 
 # Leave out a stage to skip it.
 sft:
+  own_prompt_share: 0 # as measured
   lora: {rank: 16, last_layers: 20} # without this line, all parameters are trained
   learning_rate: 1.5e-3
   schedule: linear

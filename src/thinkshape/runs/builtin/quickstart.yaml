@@ -9,6 +9,7 @@ precision: native # bfloat16 where the CPU or GPU has it, and else float32
 data: # each source is a file, a hub id or "generated"
   train: {source: generated, limit: 300} # with worked solutions, for SFT
   grpo: {source: generated, limit: 200, seed: 1} # only the answers are needed
+  general: everyday # a few built-in chats, so that the model still answers other questions
   test: {source: generated, limit: 100}
 
 teacher: rules # reads the arithmetic in each solution

@@ -3,7 +3,7 @@ model: Qwen/Qwen3-4B # a hub id or a folder
 method: trim # cuts the model's own thinking where its answer is settled; or graph
 
 data:
-  train: problems.jsonl # your file: questions or chats, with reference answers. A few thousand are a good start
+  train: problems.jsonl # your file: questions or chats, best with reference answers. A few thousand are a good start
   test: {source: problems.jsonl, sample: 500} # these are taken out of training
   # general: chats.jsonl # other traffic, with its replies, which is learnt as it is
 
@@ -15,7 +15,7 @@ sft:
   max_tokens: 4096
   overlong: drop
 
-grpo: # pays for short right answers. Try `--set grpo=null` first: SFT alone may be enough
+grpo: # pays for short right answers. Remove it if your file has no references, or if SFT alone is enough
   lora: {rank: 16}
   steps: 100
   prompts_per_step: 2

@@ -1,0 +1,95 @@
+"""What a run hands over: the last model trained, its adapter, and a card that is fit to publish."""
+
+import re
+from collections.abc import Mapping, Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from thinkshape.api import views
+from thinkshape.core.keys import HIDDEN, blanked, without_keys
+from thinkshape.models.card import add_to_card
+from thinkshape.progress import note
+from thinkshape.runs.manifest import read_run
+from thinkshape.runs.overrides import dump_yaml
+from thinkshape.runs.recipe import BASE
+from thinkshape.runs.weights import ADAPTER, MODEL, publish_adapter, publish_weights, published_stage
+from thinkshape.stages.setup import Setup
+
+# Any other text in a recipe is the user's own, and may be a path, an address or a prompt.
+_PUBLIC_KEYS = re.compile(
+    "name|model|models|source|config|split|kind|reward|reply|precision|schedule|overlong|overlap|keep|modules"
+)
+_PUBLIC_TEXT = re.compile(r"\w[\w.-]*(/[\w.-]+(@[\w.-]+)?)?")
+_LEFT_OUT = {"server", "variants", "trackers", "hardware", "engine"}
+_PLACE = re.compile(r"\S*(://|\?\w+=)\S*")
+
+
+def publish_model(
+    setup: Setup, verdicts: Sequence[Mapping[str, Any]] = ()
+) -> tuple[Path | None, Path | None]:
+    """The folders of the model and of its adapter. An earlier recipe's stay until this one has trained."""
+    folder, trained = setup.store.root, list(setup.trained.items())
+    while trained and not setup.weights(trained[-1][0]):
+        trained.pop()
+    if not trained:
+        if earlier := published_stage(folder):
+            note(f"{folder / MODEL} is still that of {earlier}, which this recipe does not train.")
+        return None, None
+    name, stage = trained[-1]
+    weights, base = setup.weights(name), setup.checkpoint(BASE)
+    assert weights
+    model = publish_weights(folder, stage, weights)
+
+    def join(adapters: list[Path], out: Path) -> bool:
+        from thinkshape.training.merging import join_adapters
+
+        return join_adapters(adapters, base, out)
+
+    # A stage that kept its starting weights changed nothing.
+    done = {each: setup.store.done(each) for _, each in trained}
+    changing = [each for each, found in done.items() if not (found and found.summary.get("kept_step") == 0)]
+    has_adapter = publish_adapter(folder, changing, join)
+
+    front = {"library_name": "transformers", "pipeline_tag": "text-generation", "tags": ["thinkshape"]}
+    source = "a model that is not on the hub"
+    if base.commit:
+        front |= {"base_model": base.repo, "base_model_relation": "finetune"}
+        source = f"[{base.repo}](https://huggingface.co/{base.repo}/tree/{base.commit})"
+    recipe = _public(without_keys(setup.as_written.model_dump(mode="json", exclude_none=True)))
+    about = (
+        f"## Verdict\n\n{_verdict(folder, name, verdicts)}\n\n## Recipe\n\n"
+        f"It is the `{name}` model of this recipe, trained from {source}. Paths, addresses, prompts and the "
+        f"settings of machines and trainers are left out.\n\n```yaml\n{dump_yaml(recipe)}```"
+    )
+    for each in {model, weights}:  # Both, so that the published card does not count as edited.
+        add_to_card(each, dump_yaml(front), about)
+    return model, folder / ADAPTER if has_adapter else None
+
+
+def _verdict(folder: Path, model: str, verdicts: Sequence[Mapping[str, Any]]) -> str:
+    """As the terminal has it, less the ids of problems."""
+    run = read_run(folder)
+    whose = (next(iter(run.variants)), model)
+    own = [found for found in verdicts if (found["after"]["variant"], found["after"]["model"]) == whose]
+    blocks = [block for found in own for block in views.verdict(found, with_flips=False)]
+    lines = [
+        block if isinstance(block, str) else block[0]
+        for block in blocks
+        if not isinstance(block, views.Table)
+    ]
+    lines = lines or ["This model has not been compared with its base model on any test set."]
+    lines += [found["sentence"] for found in run.general if (found["variant"], found["model"]) == whose]
+    lines += dict.fromkeys(stage.outdated for stage in run.variants[whose[0]] if stage.outdated)
+    return "\n\n".join(escape(blanked(_PLACE.sub(HIDDEN, line.strip())), quote=False) for line in lines)
+
+
+def _public(value: Any, key: str = "") -> Any:
+    if isinstance(value, dict):
+        kept = {name: _public(item, name) for name, item in value.items() if name not in _LEFT_OUT}
+        return {name: item for name, item in kept.items() if item != []}
+    if isinstance(value, list):
+        return [_public(item, key) for item in value]
+    if isinstance(value, str) and not (_PUBLIC_KEYS.fullmatch(key) and _PUBLIC_TEXT.fullmatch(value)):
+        return HIDDEN
+    return value
