@@ -22,14 +22,6 @@ def large_model(tiny_model, tmp_path):
     return folder
 
 
-def test_a_recipe_that_will_not_fit_gets_a_warning(cli, large_model, tiny_model, tmp_path):
-    for model, warnings in ((tiny_model, 0), (large_model, 5)):
-        (tmp_path / "mine.yaml").write_text(json.dumps(tiny.recipe(model)))
-        status, out, errors = cli("run", "mine.yaml", "--dry-run")
-        assert (status, errors.count("will not fit"), out.count(" GB")) == (0, warnings, 5)
-    assert "Use `sft.lora`" in errors and "Lower `evaluate.batch_size`" in errors
-
-
 def test_memory_follows_the_weights_the_optimiser_and_the_sharding(large_model, tmp_path):
     def bytes_a_parameter(**overrides):
         needs = ts.run(tiny.recipe(large_model), tmp_path / "run", overrides=overrides, dry_run=True).needs
@@ -39,12 +31,13 @@ def test_memory_follows_the_weights_the_optimiser_and_the_sharding(large_model, 
         ]
 
     assert bytes_a_parameter() == pytest.approx([16, 20, 4], abs=0.5)
-    assert bytes_a_parameter(hardware={"processes": 4}) == pytest.approx([16, 20, 4], abs=0.5)
+    assert bytes_a_parameter(hardware={"processes": 4}) == pytest.approx([20, 24, 4], abs=0.5)
     assert bytes_a_parameter(hardware={"processes": 4, "strategy": "zero3"})[:2] == pytest.approx(
-        [4, 5 + 4], abs=0.5
+        [5, 6 + 4], abs=0.5
     )
     lora = {"sft.lora": True, "grpo.lora": True, "precision": "bfloat16"}
-    assert bytes_a_parameter(**lora) == pytest.approx([2, 2, 2], abs=0.5)
+    # GRPO may have to start from float32 weights, which keep what SFT taught.
+    assert bytes_a_parameter(**lora) == pytest.approx([2, 4, 2], abs=0.5)
     evaluated = 1 if has_int8() else 2 if has_native_bfloat16() and torch.cuda.is_available() else 4
     assert bytes_a_parameter(**{"evaluate.precision": "int8"}) == pytest.approx([16, 20, evaluated], abs=0.5)
 

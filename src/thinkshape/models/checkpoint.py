@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Sequence
+from copy import deepcopy
 from datetime import date
 from functools import cache, cached_property
 from pathlib import Path
@@ -50,7 +51,7 @@ class Checkpoint:
         # Or on a GPU, any model that is loaded, TRL's reference too, fetches code from the hub and runs it.
         os.environ.setdefault("USE_HUB_KERNELS", "NO")
         try:
-            self._config = AutoConfig.from_pretrained(self.repo, **self._source)
+            self.config = AutoConfig.from_pretrained(self.repo, **self._source)
             tokenizer = AutoTokenizer.from_pretrained(self.repo, **self._source)
         except (OSError, ValueError) as error:
             raise self._unloadable(error) from error
@@ -59,7 +60,7 @@ class Checkpoint:
         if not markers or isinstance(markers, FallbackMarkers):
             markers = (self.read_json(CARD) or {}).get("markers") or markers
         self.chat = Chat(tokenizer, today, markers)
-        if self.precision == "bfloat16" and not self.generates_in_int8 and self.kept_in_bfloat16 < ENOUGH:
+        if self.precision == "bfloat16" and not self.generates_in_int8 and not self.rounds_well:
             self.precision = "float32"
             _note_once(
                 f"{self.name} runs in float32, since bfloat16 would round away part of what it learnt."
@@ -70,8 +71,12 @@ class Checkpoint:
         """The share of our training that survives rounding. Ours in float32 with no measure count as 0."""
         if measured := self.read_json(ROUNDING):
             return float(measured[KEPT])
-        is_ours = self._config.dtype == torch.float32 and self.read_json(CARD) is not None
+        is_ours = self.config.dtype == torch.float32 and self.read_json(CARD) is not None
         return 0.0 if is_ours else 1.0
+
+    @property
+    def rounds_well(self) -> bool:
+        return self.kept_in_bfloat16 >= ENOUGH
 
     @cached_property
     def folder(self) -> Path:
@@ -104,7 +109,7 @@ class Checkpoint:
 
     @property
     def text_config(self) -> Any:
-        return self._config.get_text_config()
+        return self.config.get_text_config()
 
     @property
     def context_length(self) -> int | None:
@@ -114,6 +119,9 @@ class Checkpoint:
     def stop_tokens(self) -> list[int]:
         published = self.read_json("generation_config.json") or self.text_config.to_dict()
         return self.chat.stop_tokens(published.get("eos_token_id"))
+
+    def within_context(self, tokens: int) -> int:
+        return min(tokens, self.context_length or tokens)
 
     def check_fits(self, tokens: int, what: str, cure: str) -> None:
         if self.context_length and tokens > self.context_length:
@@ -129,10 +137,22 @@ class Checkpoint:
             return None
         return json.loads(Path(path).read_text(encoding="utf-8")) if path else None
 
+    @cached_property
+    def parameter_count(self) -> int:
+        return sum(parameter.numel() for parameter in self.outline.parameters())
+
+    @cached_property
+    def linear_layers(self) -> dict[str, torch.Size]:
+        modules = self.outline.named_modules()
+        return {name: layer.weight.shape for name, layer in modules if type(layer) is torch.nn.Linear}
+
+    @cached_property
     def outline(self) -> Any:
         """The model's modules and shapes, with no weights."""
         with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(self._config, trust_remote_code=self.trust_remote_code)
+            return AutoModelForCausalLM.from_config(
+                deepcopy(self.config), trust_remote_code=self.trust_remote_code
+            )
 
     def load(self, dtype: str | None = None, weights: Path | None = None, **options: Any) -> Any:
         """`weights` is a folder with this model's weights after training. `options` are transformers'."""

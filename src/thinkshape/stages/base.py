@@ -1,27 +1,39 @@
 """What a stage is. Its name is a hash of all that decides its output, so resuming, caching and sharing
 stages between variants are one mechanism."""
 
+import json
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.settings import Hardware
 from thinkshape.models.caller import Estimate
+from thinkshape.models.card import ENOUGH, KEPT, ROUNDING
+from thinkshape.models.engines import Engine, LocalEngine
+from thinkshape.models.judge import Judge
 from thinkshape.runs.manifest import SUMMARIES, Summary
 from thinkshape.runs.migrations import with_old_defaults
-from thinkshape.runs.recipe import BASE
+from thinkshape.runs.recipe import BASE, Recipe
 from thinkshape.runs.store import Done, Store
 from thinkshape.stages.setup import Setup
 from thinkshape.tasks.base import Problem
-from thinkshape.tasks.prompts import Prompt
+from thinkshape.tasks.prompts import Prompt, transcript
+from thinkshape.training.launch import OUT_OF_MEMORY_CURE
 
-# Any of `trained_tokens`, and `memory` beside `memory_here`, in bytes for each process.
+if TYPE_CHECKING:
+    from thinkshape.models.machine import Machine
+    from thinkshape.training.memory import Memory, Place, Weights
+
 Needs = dict[str, int]
+# It takes the recipe, so that it can be asked again about a change to it.
+MemoryEstimate = Callable[[Recipe, "Machine"], "Memory"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,7 +47,7 @@ class Stage(ABC):
     """
 
     kind: ClassVar[str]
-    memory_cure: ClassVar[str] = "Lower `{kind}.batch_size` or the cap on tokens, or serve the model."
+    memory_cure = ""
 
     inputs: Mapping[str, Any]
     revisions: Mapping[str, int] = field(default_factory=dict)
@@ -45,8 +57,16 @@ class Stage(ABC):
     def run(self, setup: Setup, folder: Path) -> Summary:
         """Do the work, or go on with it."""
 
+    def memory(self, setup: Setup) -> Iterable[MemoryEstimate]:
+        """One for each model that it loads in turn."""
+        return ()
+
     def check(self, setup: Setup) -> None:  # noqa: B027
-        """Refuse a machine that lacks what the stage asks for."""
+        """Superseded by `check_machine`."""
+
+    def check_machine(self, recipe: Recipe, machine: "Machine") -> None:
+        """For a stage that loads a model. Refuse a machine that lacks what it asks for."""
+        machine.check(recipe.hardware or Hardware())
 
     def estimate(self, setup: Setup) -> Estimate | None:
         """What its calls to models will take, if it makes any."""
@@ -57,6 +77,7 @@ class Stage(ABC):
         return 0
 
     def needs(self, setup: Setup) -> Needs:
+        """For a dry run: `trained_tokens`, if it trains."""
         return {}
 
     def is_whole(self, store: Store) -> bool:
@@ -91,7 +112,12 @@ class Stage(ABC):
     def complete(self, setup: Setup) -> Summary:
         folder, started = setup.store.folder(self.name), monotonic()
         folder.mkdir(parents=True, exist_ok=True)
-        summary = self.run(setup, folder)
+        try:
+            summary = self.run(setup, folder)
+        except RuntimeError as error:
+            if "torch" not in sys.modules or not isinstance(error, sys.modules["torch"].OutOfMemoryError):
+                raise
+            raise UserError(f"{self.label} ran out of GPU memory. {OUT_OF_MEMORY_CURE} ({error})") from error
         setup.store.finish(self.name, self.inputs, self.revisions, summary.as_json(), monotonic() - started)
         return summary
 
@@ -119,29 +145,75 @@ class Stage(ABC):
             for part, revision in self.revisions.items()
             if revisions[part] != revision
         ]
-        inputs, defaults = self.inputs, list[str]()
-        if done.recipe_revision < 2:
-            inputs, defaults = with_old_defaults(self.kind, inputs, done.inputs, setup.as_written)
+        inputs, defaults = with_old_defaults(
+            self.kind, self.inputs, done.inputs, setup.as_written, done.recipe_revision
+        )
         return replace(self, inputs=inputs, revisions=revisions, older=(*older, *defaults))
 
 
-def generation_needs(
+def generation_memory(
     setup: Setup,
+    model: str | Engine,
     problems: Sequence[Problem],
     prompt: Prompt,
-    max_tokens: int,
+    section: str,
+    cap: int,
     sequences: int,
-    precision: str | None = None,
-) -> Needs:
-    if not setup.is_local:
-        return {}
-    from thinkshape.models.hardware import memory_of_each, process_count, uses_vllm
-    from thinkshape.training.memory import generation_bytes
+    beside: Iterable[Engine] = (),
+) -> Iterator[MemoryEstimate]:
+    """`model` is one of the run's by name, or another. The recipe's `section` may set its `max_tokens` and
+    `precision`. The models `beside` it are loaded at the same time."""
+    if not (loaded := [each for each in (weights_of(setup, one) for one in (model, *beside)) if each]):
+        return
+    from thinkshape.training import memory
 
-    model = setup.checkpoint(BASE, precision)
-    length = max(setup.length(prompt.messages(problem), problem.tools) for problem in problems) + max_tokens
-    if uses_vllm(setup.hardware):  # It spreads the model over the GPUs, and runs as many sequences as fit.
-        needed = generation_bytes(model, 1, length) // process_count(setup.hardware)
-    else:
-        needed = generation_bytes(model, sequences, length)
-    return {"memory": needed, "memory_here": memory_of_each(1)}
+    asked = longest_prompt(setup, problems, prompt)
+
+    def estimate(recipe: Recipe, machine: "Machine") -> "Memory":
+        own, (first, *others) = getattr(recipe, section), loaded
+        longest = first.checkpoint.within_context(asked + (getattr(own, "max_tokens", None) or cap))
+        place = place_of(setup, recipe, machine, getattr(own, "precision", None), others)
+        return memory.generation_memory(first, place, sequences, memory.Lengths(asked, longest))
+
+    yield estimate
+
+
+def generation_needs(*_: object) -> Needs:
+    """Superseded by `generation_memory`."""
+    return {}
+
+
+def weights_of(setup: Setup, model: str | Engine) -> "Weights | None":
+    """None for a served model. A trained one has the shapes of the base model."""
+    if not isinstance(engine := setup.base if isinstance(model, str) else model, LocalEngine):
+        return None
+    from thinkshape.training.memory import Weights
+
+    checkpoint = engine.model.checkpoint
+    if not isinstance(model, str) or model == BASE:
+        return Weights(checkpoint, checkpoint.rounds_well)
+    if not (folder := setup.weights(model)):
+        return Weights(checkpoint, None)
+    measured = folder / ROUNDING
+    return Weights(checkpoint, measured.exists() and json.loads(measured.read_bytes())[KEPT] >= ENOUGH)
+
+
+def place_of(
+    setup: Setup,
+    recipe: Recipe,
+    machine: "Machine",
+    precision: str | None = None,
+    beside: Sequence["Weights"] = (),
+) -> "Place":
+    """A local judge stays loaded through all stages."""
+    from thinkshape.training.memory import Place
+
+    judge = weights_of(setup, setup.verifier._engine) if isinstance(setup.verifier, Judge) else None
+    loaded = [*beside, judge] if judge else beside
+    return Place(machine, recipe.hardware or Hardware(), precision or recipe.precision, loaded)
+
+
+def longest_prompt(setup: Setup, problems: Sequence[Problem], prompt: Prompt) -> int:
+    """Found by its characters, since counting every prompt's tokens takes long."""
+    longest = max(problems, key=lambda problem: len(transcript(problem)) + len(str(problem.tools)))
+    return setup.length(prompt.messages(longest), longest.tools)

@@ -1,13 +1,13 @@
 """Reinforcement learning on the method's reward."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from thinkshape.core.settings import Grpo
 from thinkshape.methods import Method
-from thinkshape.stages.base import Needs
+from thinkshape.stages.base import Needs, longest_prompt
 from thinkshape.stages.evaluate import check_prompts_fit
 from thinkshape.stages.filter import FilterStage, check_enough, kept_problems
 from thinkshape.stages.setup import Setup
@@ -71,8 +71,16 @@ class GrpoStage(TrainingStage):
     def replies(self, setup: Setup) -> int:
         return self.settings.steps_for(len(self.problems)) * self.settings.sequences_per_step
 
+    def lengths(self, setup: Setup) -> Callable[[Grpo], tuple[int, int]]:
+        """Of thousands of rollouts one reaches a cap that the user chose, but perhaps not the default."""
+        asked = longest_prompt(setup, self.problems, self.prompt)
+        return lambda given: (
+            asked + (given.max_tokens or 0),
+            asked + (given.max_tokens or self.settings.cap),
+        )
+
     def needs(self, setup: Setup) -> Needs:
         """With every completion at the cap."""
         cap = self.settings.cap
         lengths = [setup.length(self.prompt.messages(each), each.tools) + cap for each in self.problems]
-        return self._needs(setup, self.replies(setup) * sum(lengths) // len(lengths), max(lengths))
+        return {"trained_tokens": self.replies(setup) * sum(lengths) // len(lengths)}

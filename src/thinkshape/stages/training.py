@@ -3,33 +3,36 @@
 import json
 import os
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from thinkshape.core.errors import UserError
-from thinkshape.core.settings import Grpo, Training, Validation
+from thinkshape.core.settings import Grpo, Hardware, Training, Validation
 from thinkshape.core.types import Model
 from thinkshape.methods import Method
 from thinkshape.models.card import write_card
 from thinkshape.models.engines import Engines
 from thinkshape.runs.manifest import TrainingSummary
-from thinkshape.runs.recipe import BASE, Recipe
+from thinkshape.runs.recipe import BASE, RULES, Recipe
 from thinkshape.runs.store import Store
 from thinkshape.runs.verifiers import JUDGE, judge_usage
 from thinkshape.runs.weights import MODEL, stage_weights
-from thinkshape.stages.base import Needs, Stage
+from thinkshape.stages.base import MemoryEstimate, Stage, longest_prompt, place_of, weights_of
 from thinkshape.stages.evaluate import EvaluateStage, check_prompts_fit
 from thinkshape.stages.setup import Setup, method_of, verifier_identity, verifier_of
 from thinkshape.storage import write_json
 from thinkshape.tasks import Problem, Verifier, judge, prefetch
 from thinkshape.tasks.prompts import Prompt, transcript
+from thinkshape.training.launch import launch
 
 if TYPE_CHECKING:
     from thinkshape.models.checkpoint import Checkpoint
+    from thinkshape.models.machine import Machine
     from thinkshape.training.callbacks import Validator
+    from thinkshape.training.memory import Memory, Place
 
 _Settings = TypeVar("_Settings", bound=Training)
 _BILL = "judge_usage.{}.json"
@@ -56,7 +59,6 @@ class ValidationSet:
 class TrainingStage(Stage):
     """`start` is the model that it trains."""
 
-    memory_cure = "Use `{kind}.lora`, lower `{kind}.micro_batch_size`, or shard it over GPUs with `hardware`."
     step_size_key: ClassVar[str]
 
     settings: Training
@@ -70,6 +72,10 @@ class TrainingStage(Stage):
     ) -> dict[str, Any]:
         """One process's work. It gives the summary, and under `weights` where the result is."""
 
+    def lengths(self, setup: Setup) -> Callable[[Any], tuple[int, int]]:
+        """From the stage's settings to what its longest sequence is sure to reach, and what it may."""
+        return lambda _: (0, 0)
+
     def ready(self, setup: Setup, start: "Checkpoint") -> Self:
         """With all that is known only once the stages before it have run."""
         return self
@@ -79,7 +85,7 @@ class TrainingStage(Stage):
 
     def run(self, setup: Setup, folder: Path) -> TrainingSummary:
         from thinkshape.models.hardware import process_count
-        from thinkshape.training.launch import launch
+        from thinkshape.training.config import training_precision
         from thinkshape.training.merging import finish_model
 
         self._forget_lost_weights(setup.store)
@@ -90,7 +96,7 @@ class TrainingStage(Stage):
             code = [setup.method.reward_identity(), setup.verifier_inputs]
             calls = setup.store.calls(JUDGE)
             work = partial(stage._train_afresh, setup.engines, start.name, setup.recipe, code, calls, folder)
-            summary = launch(work, setup.hardware, start.precision)
+            summary = launch(work, setup.hardware, training_precision(start, self.settings))
             for bill in folder.glob(_BILL.format("*")):
                 setup.shared.judged_elsewhere.update(json.loads(bill.read_bytes()))
                 bill.unlink()
@@ -100,18 +106,37 @@ class TrainingStage(Stage):
         write_card(folder / MODEL, start.chat, setup.card_prompt, **setup.card_names)
         return TrainingSummary(**summary)
 
-    def check(self, setup: Setup) -> None:
-        if not setup.is_local:
+    def memory(self, setup: Setup) -> Iterator[MemoryEstimate]:
+        if not (model := weights_of(setup, self.start)):
             return
-        from thinkshape.models.hardware import process_count
+        from thinkshape.training.memory import Lengths, training_memory
 
-        sequences, processes = self.settings.sequences_per_step, process_count(setup.hardware)
+        lengths_under, within = self.lengths(setup), model.checkpoint.within_context
+        asked = self.validation and longest_prompt(setup, self.validation.problems, self.validation.prompt)
+
+        def estimate(recipe: Recipe, machine: "Machine") -> "Memory":
+            settings = getattr(recipe, self.kind)
+            lengths = Lengths(*map(within, lengths_under(settings)))
+            validated = within(asked + self._validation_cap(recipe)) if asked else 0
+            return training_memory(model, self._place(setup, recipe, machine), settings, lengths, validated)
+
+        yield estimate
+
+    def check_machine(self, recipe: Recipe, machine: "Machine") -> None:
+        settings, hardware = getattr(recipe, self.kind), recipe.hardware or Hardware()
+        sequences, processes = settings.sequences_per_step, machine.processes(hardware)
         if sequences % processes:
             raise UserError(
                 f"A step of `{self.kind}` has {sequences} sequences, which {processes} processes "
                 f"cannot share evenly. Change `{self.step_size_key}` or `hardware.processes`."
             )
-        setup.check_machine(trains=True)
+        if settings.lora and settings.lora.bits:
+            if processes > 1 and hardware.strategy != "ddp":
+                raise UserError(f"`{self.kind}.lora.bits` cannot be sharded. Use `hardware.strategy: ddp`.")
+            if not machine.has("bitsandbytes"):
+                raise UserError(f"`{self.kind}.lora.bits` needs bitsandbytes. Run: pip install bitsandbytes")
+        machine.check_training(hardware)
+        machine.check_kernel(settings.attention_kernel, self.kind)
 
     def is_whole(self, store: Store) -> bool:
         return stage_weights(store.root, self.name) is not None
@@ -147,17 +172,20 @@ class TrainingStage(Stage):
         )
         return stage.or_outdated(setup)
 
-    def _needs(self, setup: Setup, tokens: int, longest: int) -> Needs:
-        if not setup.is_local:
-            return {"trained_tokens": tokens}
-        from thinkshape.models.hardware import memory_of_each, process_count
-        from thinkshape.training.memory import training_bytes
+    def _place(self, setup: Setup, recipe: Recipe, machine: "Machine") -> "Place":
+        """The vLLM engines of earlier stages sleep meanwhile, and so do those of earlier variants."""
+        models = [recipe.traces, recipe.teacher.model != RULES, recipe.filter and self.kind == "grpo"]
+        engines = sum(map(bool, models)) + len(setup.shared.recipe.variants)
+        return replace(place_of(setup, recipe, machine), sleeping_engines=engines)
 
-        return {
-            "trained_tokens": tokens,
-            "memory": training_bytes(setup.checkpoint(BASE), self.settings, setup.hardware, longest),
-            "memory_here": memory_of_each(process_count(setup.hardware)),
-        }
+    def _needs(self, setup: Setup, tokens: int, longest: int) -> dict[str, int]:
+        """Superseded by `lengths`."""
+        return {"trained_tokens": tokens}
+
+    def _validation_cap(self, recipe: Recipe) -> int:
+        assert self.validation
+        rollout_cap = recipe.grpo and self.kind == "grpo" and recipe.grpo.max_tokens
+        return (recipe.validation or Validation()).max_tokens or rollout_cap or self.validation.max_tokens
 
     def _train_afresh(
         self, engines: Engines, start: str, recipe: Recipe, code: list[Any], calls: Path, folder: Path

@@ -6,14 +6,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import torch
 import trl
 from peft import LoraConfig
 from transformers.integrations.integration_utils import get_reporting_integration_callbacks
+from transformers.utils.import_utils import is_flash_attn_2_available
 
 from thinkshape.core.errors import UserError, did_you_mean
-from thinkshape.core.settings import Lora, Training
+from thinkshape.core.settings import Lora, Sft, Training
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.hardware import device
+from thinkshape.models.machine import FLASH_PACKAGES
+from thinkshape.progress import note
 
 # `trl_internals` replaces methods that are private to TRL, and that any release may change.
 CHECKED_TRL = "1.20.0"
@@ -23,6 +27,65 @@ _UNUSED_ENGINE_KEYS = {"model_init_kwargs", "resume_from_checkpoint", "chat_temp
 _SWITCH_WORDS = {"no": False, "off": False, "false": False, "yes": True, "on": True, "true": True}
 # The label of a token that is not trained on.
 NO_LOSS = -100
+
+
+def follows_saved_precision(settings: Training) -> bool:
+    """LoRA's frozen weights must hold what an earlier stage taught, even if that takes float32. Full training
+    keeps float32 weights in any case, and QLoRA rounds far more than bfloat16 does."""
+    return settings.lora is not None and not settings.lora.bits
+
+
+def training_precision(start: Checkpoint, settings: Training) -> str:
+    return start.precision if follows_saved_precision(settings) else start.asked_precision
+
+
+def attention_kernel(start: Checkpoint, settings: Training) -> str | None:
+    """None leaves it to transformers, which takes torch's own where the model allows it."""
+    kernel, can_flash = settings.attention_kernel, training_precision(start, settings) == "bfloat16"
+    if kernel == "auto":
+        is_wanted = isinstance(settings, Sft) and can_flash and start.outline._supports_flash_attn
+        return "flash_attention_2" if is_wanted and is_flash_attn_2_available() else None
+    if kernel.startswith("flash") and not can_flash:
+        note(f"{kernel} does not work in float32, so torch's attention takes its place.")
+        return None
+    return kernel
+
+
+def _check_kernel(start: Checkpoint, kernel: str, stage: str) -> None:
+    model = start.outline
+    allowed = {
+        "auto": True,
+        "eager": True,
+        "sdpa": model._supports_sdpa,
+        "flex_attention": model._supports_flex_attn,
+    }
+    allowed |= dict.fromkeys(FLASH_PACKAGES, model._supports_flash_attn)
+    if not allowed.get(kernel):
+        names = ", ".join(name for name in allowed if allowed[name])
+        raise UserError(f"`{stage}.attention_kernel` is {kernel!r}. This model takes: {names}.")
+
+
+def is_padding_free(start: Checkpoint, settings: Sft) -> bool:
+    """A micro-batch becomes one row. Each of transformers' kernels keeps its sequences apart, but only
+    FlashAttention saves time by it: the others mask a square as long as the row."""
+    model, layers = start.outline, set(getattr(start.text_config, "layer_types", None) or ())
+    is_safe = (
+        type(model).__module__.startswith("transformers.")
+        and model.is_backend_compatible()
+        and model.config.model_type not in ("fuyu", "gpt_bigcode")  # Their masks ignore the positions.
+        and layers <= {"full_attention", "sliding_attention"}
+        and not any(isinstance(layer, torch.nn.Conv1d) for layer in model.modules())
+    )
+    if settings.padding_free == "auto":
+        return (
+            is_safe and settings.micro_batch_size > 1 and "flash" in (attention_kernel(start, settings) or "")
+        )
+    if settings.padding_free and not is_safe:
+        raise UserError(
+            f"`sft.padding_free` could let one example see another in {start.name}, whose layers are not all "
+            "transformers' own attention. Leave it out."
+        )
+    return settings.padding_free
 
 
 def lora_config(lora: Lora, model: Any) -> LoraConfig:
@@ -39,7 +102,7 @@ def _check_modules(lora: Lora | None, start: Checkpoint, stage: str) -> None:
     """PEFT passes over a name that matches nothing, as long as another one matches."""
     if lora is None or not lora.modules:
         return
-    paths = [path for path, _ in start.outline().named_modules()]
+    paths = [path for path, _ in start.outline.named_modules()]
     for name in lora.modules:
         if not any(f".{path}".endswith(f".{name}") for path in paths):
             hint = did_you_mean(name, {path.rpartition(".")[2] for path in paths})
@@ -73,7 +136,7 @@ def trl_config(
         "warmup_steps": settings.warmup if settings.warmup * steps >= 1 else 0,
         "per_device_train_batch_size": micro_batch,
         "gradient_accumulation_steps": settings.sequences_per_step // processes // micro_batch,
-        "bf16": start.precision == "bfloat16",
+        "bf16": training_precision(start, settings) == "bfloat16",
         "trust_remote_code": start.trust_remote_code,
         "logging_steps": 1,
     }
@@ -85,12 +148,14 @@ def trl_config(
         "save_strategy": "no",
         "save_total_limit": 1,
         "ddp_find_unused_parameters": False,
+        "ddp_timeout": 24 * 3600,  # A process may wait hours for another's rollouts.
         "disable_tqdm": True,
         "report_to": "none",
     }
     if strategy == "fsdp":  # Or each process would keep whole gradients between the passes of a step.
         defaults["accelerator_config"] = {"gradient_accumulation_kwargs": {"sync_each_batch": True}}
     _check_modules(settings.lora, start, stage)
+    _check_kernel(start, settings.attention_kernel, stage)
     engine = _checked_engine(config_class, stage, settings.engine, taken=fixed.keys() | _UNUSED_ENGINE_KEYS)
     try:
         config = config_class(**(defaults | engine | fixed))

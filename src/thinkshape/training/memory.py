@@ -1,77 +1,270 @@
-"""About how much memory a stage needs in each process, from the model's shapes alone."""
+"""About how much memory a process needs to generate or to train, from the model's shapes alone."""
 
-from typing import Any
-
-import torch
-from peft import get_peft_model
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
 
 from thinkshape.core.settings import Grpo, Hardware, Training
-from thinkshape.cpu.int8 import rounded_layers
-from thinkshape.cpu.packing import MAX_LOGITS
+from thinkshape.cpu.hardware import has_int8
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.generation import CACHE_SHARE, cached_numbers
-from thinkshape.models.hardware import device, memory_of_each, process_count
-from thinkshape.training.config import lora_config
+from thinkshape.models.machine import Machine
+from thinkshape.training.config import follows_saved_precision
 
+ROLLOUT_WIDTH, ASLEEP_BYTES, KEPT_ENGINES, SHARE = 128, 2**30, 2, 0.85
 LIBRARIES = 2**30
+VLLM_ITSELF = 3 * 2**29
+VLLM_SHARE_OF_ROOM = 0.9
 FLOAT32 = 4
-ADAM = 3 * FLOAT32  # A gradient and two moments.
+FOUR_BITS = 0.53  # With the scales.
+LOGITS_AT_ONCE = 2**27
+# Sharded training gathers about a billion weights at a time, and their gradients.
+GATHERED = 10**9
 
 
-def generation_bytes(model: Checkpoint, sequences: int, length: int) -> int:
-    outline = model.outline()
-    rounded = []
-    for name in rounded_layers(outline) if model.generates_in_int8 else []:
-        rounded.append(outline.get_submodule(name).weight.numel())
-        outline.set_submodule(name, torch.nn.Identity())  # Weights that it shares are left to count.
-    while_rounding = 2 * FLOAT32 * max(rounded, default=0)
-    fixed = LIBRARIES + sum(rounded) + _parameters(outline) * _number_size(model)
-    # A batch shrinks to fit the memory, down to one sequence.
-    room = max(int((memory_of_each(1) - fixed) * CACHE_SHARE), _cache(model, length))
-    return fixed + max(min(_cache(model, sequences * length), room), while_rounding)
+class Memory(NamedTuple):
+    """Bytes in one process. It needs `least` whatever happens, and `most` if every text reaches its cap.
+
+    `ram` is what all processes need outside the GPUs.
+    """
+
+    least: int
+    most: int
+    limit: int
+    ram: int = 0
 
 
-def training_bytes(model: Checkpoint, settings: Training, hardware: Hardware, length: int) -> int:
-    """`length` is that of the longest sequence."""
-    processes = process_count(hardware)
-    shards = 1 if hardware.strategy == "ddp" else processes
-    sequences = max(settings.sequences_per_step // processes, 1)
-    working = _activations(model, settings, min(settings.micro_batch_size, sequences) * length)
-    if isinstance(settings, Grpo):
-        working = max(working, _cache(model, sequences * length))
-        if shards > 1:  # The reference model, and under ZeRO-3 the policy, is gathered whole for a time.
-            working += _parameters(model.outline()) * _number_size(model)
-    return LIBRARIES + _states(model, settings) // shards + working
+class Lengths(NamedTuple):
+    """Of the longest sequence: what it is sure to reach, and what it may."""
+
+    least: int
+    most: int
 
 
-def _states(model: Checkpoint, settings: Training) -> int:
-    outline = model.outline()
-    parameters = _parameters(outline)
-    if settings.lora is None:
-        has_reference = isinstance(settings, Grpo) and settings.beta > 0
-        return parameters * (FLOAT32 + ADAM + FLOAT32 * has_reference)
-    adapted = get_peft_model(outline, lora_config(settings.lora, outline), low_cpu_mem_usage=True)
-    return parameters * _number_size(model) + (_parameters(adapted) - parameters) * (FLOAT32 + ADAM)
+@dataclass(frozen=True)
+class Weights:
+    """A model with the shapes of `checkpoint`. Whether bfloat16 keeps what it has learnt (`rounds_well`) is
+    None until it is trained."""
+
+    checkpoint: Checkpoint
+    rounds_well: bool | None
+
+    def frozen(self, size: int, linear_size: float | None = None) -> int:
+        """`linear_size` is for the weights of linear layers but the head, where they are quantised."""
+        model = self.checkpoint
+        if published := getattr(model.config, "quantization_config", None):
+            bits = published.get("bits") or (8 if published.get("quant_method") == "fp8" else 4)
+            return int(model.parameter_count * bits // 8)
+        linear = sum(math.prod(shape) for name, shape in model.linear_layers.items() if name != "lm_head")
+        return int(linear * (linear_size or size) + (model.parameter_count - linear) * size)
+
+    def cache(self, tokens: int, size: int) -> int:
+        return tokens * cached_numbers(self.checkpoint.text_config) * size
+
+    def in_vllm(self, gpus: int, length: int, size: int) -> int:
+        """On each GPU, with the model spread as widely as its heads allow, and one sequence."""
+        spread = math.gcd(gpus, getattr(self.checkpoint.text_config, "num_attention_heads", 1))
+        return VLLM_ITSELF + (self.frozen(size) + self.cache(length, size)) // spread
+
+    def batch_cache(self, sequences: int, length: int, size: int, free: int) -> int:
+        """A batch narrows to fit the memory, down to one sequence."""
+        one = self.cache(length, size)
+        return max(min(sequences * one, int(free * CACHE_SHARE)), one)
 
 
-def _activations(model: Checkpoint, settings: Training, tokens: int) -> int:
-    config = model.text_config
-    layers = (settings.lora and settings.lora.last_layers) or config.num_hidden_layers
-    # About what one layer keeps of a token for the backward pass.
-    layer = 12 * config.hidden_size + 4 * getattr(config, "intermediate_size", 4 * config.hidden_size)
-    recomputes = settings.engine.get("activation_checkpointing", device() == "cuda")
-    kept = layers * config.hidden_size + layer if recomputes else layers * layer
-    logits = min(tokens * config.vocab_size, MAX_LOGITS)
-    return int(tokens * kept * _number_size(model) + 3 * logits * FLOAT32)
+@dataclass(frozen=True)
+class Place:
+    """Where a model runs, and the precision that the recipe asks for. The models `beside` it stay loaded."""
+
+    machine: Machine
+    hardware: Hardware
+    precision: str
+    beside: Sequence[Weights] = ()
+    sleeping_engines: int = 0
+
+    @property
+    def taken(self) -> int:
+        """Before the model is loaded."""
+        others = sum(each.frozen(self.number_sizes(each)[0]) for each in self.beside)
+        asleep = min(self.sleeping_engines, KEPT_ENGINES) * self.machine.uses_vllm(self.hardware)
+        return LIBRARIES + others + asleep * ASLEEP_BYTES
+
+    def number_sizes(self, model: Weights) -> tuple[int, int]:
+        """At least and at most."""
+        if self.machine.precision(self.precision) == "float32" or model.rounds_well is False:
+            return FLOAT32, FLOAT32
+        return 2, 2 if model.rounds_well else FLOAT32
 
 
-def _cache(model: Checkpoint, tokens: int) -> int:
-    return tokens * cached_numbers(model.text_config) * _number_size(model)
+def generation_memory(model: Weights, place: Place, sequences: int, lengths: Lengths) -> Memory:
+    machine, (small, large) = place.machine, place.number_sizes(model)
+    limit = machine.memory_of_each(1)
+    if machine.uses_vllm(place.hardware):
+        gpus, others = machine.processes(place.hardware), place.taken - LIBRARIES
+        least, most = (model.in_vllm(gpus, *case) for case in ((lengths.least, small), (lengths.most, large)))
+        if least + others <= SHARE * limit or place.hardware.vllm != "auto":  # Or our own loop takes over.
+            most = int(SHARE * limit if most + others <= SHARE * limit else (most + others) / SHARE)
+            return Memory(int((least + others) / SHARE) if most > limit else least + others, most, limit)
+    least, most, while_rounding = model.frozen(small), model.frozen(large), 0
+    if place.precision == "int8" and machine.is_here and has_int8():
+        layers = model.checkpoint.linear_layers
+        # The head is rounded too, and leaves behind the embeddings that it may be tied to.
+        head = math.prod(layers.get("lm_head", [0]))
+        is_tied = getattr(model.checkpoint.config, "tie_word_embeddings", False)
+        least = most = model.frozen(small, 1) + head - (0 if is_tied else head * small)
+        while_rounding = 2 * FLOAT32 * max(map(math.prod, layers.values()), default=0)
+    cache = model.batch_cache(sequences, lengths.most, large, limit - place.taken - most)
+    least += model.cache(lengths.least, small)
+    return Memory(place.taken + least, place.taken + most + max(cache, while_rounding), limit)
 
 
-def _parameters(model: Any) -> int:
-    return sum(parameter.numel() for parameter in model.parameters())
+def training_memory(
+    model: Weights, place: Place, settings: Training, lengths: Lengths, validated: int = 0
+) -> Memory:
+    """`validated` is the longest sequence that validation may write."""
+    small, large = TrainingProcess.cases(model, place, settings)
+    least = min(each.least(lengths.least) for each in (small, large))
+    most = max(each.most(lengths.most, validated) for each in (small, large))
+    # The model is saved from float32 weights, beside those that it began with.
+    ram = model.checkpoint.parameter_count * (FLOAT32 + 2) + small.offloads * small.trained * 4 * FLOAT32
+    return Memory(least, max(least, most), small.limit, ram)
 
 
-def _number_size(model: Checkpoint) -> int:
-    return 2 if model.precision == "bfloat16" else FLOAT32
+class TrainingProcess:
+    """The parts of one process's memory, where it computes with numbers of `size` bytes."""
+
+    def __init__(self, model: Weights, place: Place, settings: Training, size: int) -> None:
+        machine, hardware = place.machine, place.hardware
+        self._model, self._machine, self._hardware, self._taken = model, machine, hardware, place.taken
+        self._settings, self._size, self._config = settings, size, model.checkpoint.text_config
+        self._processes = machine.processes(hardware)
+        self._strategy = hardware.strategy if self._processes > 1 else "alone"
+        self._shards = self._processes if self._strategy in ("fsdp", "zero3") else 1
+        self._parameters = model.checkpoint.parameter_count
+        self._has_kl = isinstance(settings, Grpo) and settings.beta > 0
+        self.limit = machine.memory_of_each(self._processes)
+        self.offloads = hardware.offload and self._strategy == "zero3"
+        self.trained = self._adapter_count() if settings.lora else self._parameters
+
+    @classmethod
+    def cases(cls, model: Weights, place: Place, settings: Training) -> list[Self]:
+        """In the smallest and in the largest number format that it may have."""
+        sizes = place.number_sizes(
+            model if follows_saved_precision(settings) else replace(model, rounds_well=True)
+        )
+        return [cls(model, place, settings, size) for size in sizes]
+
+    def least(self, length: int) -> int:
+        """What a pass holds is the rough part of the estimate, so only half of it is taken as sure."""
+        generated = length if isinstance(self._settings, Grpo) else 0
+        return self._peak(self._activations(length) // 2, generated, sequences=1, vllm_takes=0)
+
+    def most(self, length: int, validated: int) -> int:
+        generated, sequences = validated, ROLLOUT_WIDTH
+        if isinstance(self._settings, Grpo):
+            generated = max(length, validated)
+            sequences = min(sequences, self._settings.sequences_per_step // self._processes)
+        vllm_takes = int(VLLM_SHARE_OF_ROOM * self.room_for_vllm()) + self._gathered_for_vllm()
+        return self._peak(self._activations(length), generated, sequences, vllm_takes)
+
+    def _peak(self, activations: int, generated: int, sequences: int, vllm_takes: int) -> int:
+        """Passes and generation take turns."""
+        passes, generation = max(self._gradients() + activations, self._reference_pass()), 0
+        if generated and self.generates_with_vllm(generated):
+            passes, generation = passes + self._vllm_in_passes(), max(self._in_vllm(generated), vllm_takes)
+        elif generated:
+            generation = self._own_generation(sequences, generated)
+        return self._states() + max(passes, generation)
+
+    def generates_with_vllm(self, longest: int) -> bool:
+        """Under `auto`, vLLM gives way where its copy of the weights would not fit beside the trainer's."""
+        if "use_vllm" in self._settings.engine:
+            return str(self._settings.engine["use_vllm"]).lower() in ("true", "yes", "on")
+        room = max(self.limit - self._states(), self._own_generation(1, longest))
+        fits = self._hardware.vllm != "auto" or self._in_vllm(longest) <= room
+        return self._machine.uses_vllm(self._hardware) and fits
+
+    def room_for_vllm(self) -> int:
+        return self.limit - self._states() - self._gathered_for_vllm()
+
+    def _states(self) -> int:
+        """What stays from one step to the next."""
+        lora, is_zero3 = self._settings.lora, self._strategy == "zero3"
+        optimiser = str(self._settings.engine.get("optim", "adamw_torch"))
+        moments = 2 * FLOAT32 if optimiser in ("adamw_torch", "adamw_torch_fused") else 2
+        weight = self._size if is_zero3 else FLOAT32
+        # ZeRO-3 also keeps a float32 copy and the gradients, and DDP a buffer to exchange those in.
+        extra = {"zero3": FLOAT32 + self._size, "ddp": FLOAT32}.get(self._strategy, 0)
+        each = weight * (1 + self._has_kl) + (0 if self.offloads else moments + extra)
+        frozen = self._model.frozen(self._size, FOUR_BITS if lora.bits else None) if lora else 0
+        return self._taken + (frozen + self.trained * each) // self._shards
+
+    def _gradients(self) -> int:
+        return 0 if self._strategy == "zero3" else self.trained * FLOAT32 // self._shards
+
+    def _casts(self) -> int:
+        """Autocast holds a bfloat16 copy of each float32 weight that trains."""
+        return self.trained * self._size if self._size < FLOAT32 and self._shards == 1 else 0
+
+    def _activations(self, length: int) -> int:
+        settings, config, size = self._settings, self._config, self._size
+        rows = settings.micro_batch(min(self._processes, settings.sequences_per_step))
+        hidden, heads = config.hidden_size, getattr(config, "num_attention_heads", 0)
+        queries = heads * (getattr(config, "head_dim", None) or hidden // max(heads, 1))
+        layers = min((settings.lora and settings.lora.last_layers) or math.inf, config.num_hidden_layers)
+        # About what one layer keeps of a token for the backward pass.
+        layer = size * (12 * hidden + 8 * queries + 5 * getattr(config, "intermediate_size", 4 * hidden))
+        layer += heads * length * (FLOAT32 + size) * (settings.attention_kernel == "eager")
+        # Between layers, numbers are in the format of the embeddings.
+        between = hidden * (size if settings.lora or self._shards > 1 else FLOAT32)
+        recomputes = settings.engine.get("activation_checkpointing", self._machine.gpus > 0)
+        kept = layers * between + layer if recomputes else layers * layer
+        mask = length * (1 + size)
+        logits = min(rows * length * config.vocab_size, LOGITS_AT_ONCE)
+        head = logits * (size if self._machine.gpus else 3 * FLOAT32)
+        head += 0 if settings.lora else config.vocab_size * hidden * FLOAT32
+        gathered = min(self._parameters, GATHERED) * (size + FLOAT32) * (self._shards > 1)
+        return int(rows * length * (kept + mask)) + head + gathered + self._casts()
+
+    def _reference_pass(self) -> int:
+        """TRL shards the reference model as one piece, which FSDP gathers into a buffer and copies out."""
+        is_whole = self._has_kl and self._strategy == "fsdp" and not self._settings.lora
+        return 2 * self._parameters * self._size * is_whole
+
+    def _own_generation(self, sequences: int, length: int) -> int:
+        weights = self._parameters * self._size if self._strategy == "zero3" else self._casts()
+        free = self.limit - self._states() - weights
+        return weights + self._model.batch_cache(sequences, length, self._size, free)
+
+    def _in_vllm(self, length: int) -> int:
+        engine = self._settings.engine
+        if engine.get("vllm_mode") == "server":
+            return 0
+        needed = self._model.in_vllm(self._processes, length, self._size) / VLLM_SHARE_OF_ROOM
+        share = float(engine.get("vllm_gpu_memory_utilization", 0.3 if "use_vllm" in engine else 0))
+        return int(max(needed, share * self.limit)) + self._gathered_for_vllm()
+
+    def _vllm_in_passes(self) -> int:
+        engine = self._settings.engine
+        sleeps = engine.get("vllm_enable_sleep_mode", "use_vllm" not in engine)
+        return ASLEEP_BYTES if sleeps else self._in_vllm(0)
+
+    def _gathered_for_vllm(self) -> int:
+        return self._parameters * self._size if self._strategy == "zero3" and self._settings.lora else 0
+
+    def _adapter_count(self) -> int:
+        lora = self._settings.lora
+        assert lora
+        frozen = lora.frozen_modules(self._config.num_hidden_layers)
+        return sum(
+            lora.rank * sum(shape)
+            for name, shape in self._model.checkpoint.linear_layers.items()
+            if (
+                f".{name}".endswith(tuple(f".{end}" for end in lora.modules))
+                if lora.modules
+                else name != "lm_head"
+            )
+            and not (frozen and re.fullmatch(frozen, name))
+        )

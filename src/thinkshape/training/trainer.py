@@ -11,10 +11,11 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
+import torch
 from datasets import Dataset
 from peft import get_peft_model
 from tokenizers import processors
-from transformers import PrinterCallback, set_seed
+from transformers import BitsAndBytesConfig, PrinterCallback, set_seed
 from transformers.integrations.deepspeed import is_deepspeed_zero3_enabled
 from transformers.trainer_utils import get_last_checkpoint
 
@@ -32,7 +33,14 @@ from thinkshape.training.callbacks import (
     Validator,
     tracking,
 )
-from thinkshape.training.config import NO_LOSS, lora_config, trl_config
+from thinkshape.training.config import (
+    NO_LOSS,
+    attention_kernel,
+    is_padding_free,
+    lora_config,
+    training_precision,
+    trl_config,
+)
 
 Example = dict[str, list[int]]
 
@@ -54,6 +62,10 @@ def encode_example(chat: Chat, messages: Sequence[Message], tools: Tools = ()) -
 def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int, examples: int = 0) -> Any:
     fixed = {"num_train_epochs": settings.epochs, "dataset_kwargs": {"skip_prepare_dataset": True}}
     steps = settings.epochs * examples / settings.batch_size
+    # TRL's own key does what ours does, and is checked as ours is.
+    asked = {"padding_free": True} if settings.engine.get("padding_free") is True else {}
+    engine = {"padding_free": is_padding_free(start, settings.model_copy(update=asked))} | settings.engine
+    settings = settings.model_copy(update={"engine": engine})
     return trl_config("sft", settings, start, folder, seed, steps, max_length=None, **fixed)
 
 
@@ -61,12 +73,13 @@ def sft_trainer(start: Checkpoint, examples: list[Example], settings: Sft, folde
     from thinkshape.training.trl_internals import sft_class  # Only once TRL's version is checked.
 
     config = sft_config(settings, start, folder, seed, len(examples))  # First: it decides how weights load.
-    return sft_class(config)(
+    trainer = sft_class(config)(
         args=config,
         model=load_trainable(start, settings, seed),
         train_dataset=Dataset.from_list(examples),
         processing_class=start.chat.tokenizer,
     )
+    return _with_float32_adapter(trainer, settings)
 
 
 def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int, problems: int = 0) -> Any:
@@ -103,25 +116,51 @@ def grpo_trainer(
     tokenizer = copy.deepcopy(start.chat.tokenizer)
     tokenizer.backend_tokenizer.post_processor = processors.Sequence([])
     config = grpo_config(settings, start, folder, seed, len(rows))  # First: it decides how weights load.
-    return grpo_class(config)(
+    model = load_trainable(start, settings, seed)
+    if start.revision:  # TRL loads the reference model, and vLLM's, by this name alone.
+        plain = model.get_base_model() if settings.lora else model
+        plain.name_or_path = plain.config.name_or_path = str(start.folder)
+    trainer = grpo_class(config)(
         args=config,
-        model=load_trainable(start, settings, seed),
+        model=model,
         reward_funcs=reward,
         train_dataset=Dataset.from_list(rows),
         processing_class=tokenizer,
     )
+    return _with_float32_adapter(trainer, settings)
 
 
 def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
+    options: dict[str, Any] = {"attn_implementation": attention_kernel(start, settings)}
     if settings.lora is None:
         # Small updates vanish in bfloat16 weights, so only the arithmetic is done in it.
-        return start.load("float32")
-    model = start.load()
+        return start.load("float32", **options)
+    precision = training_precision(start, settings)
+    if settings.lora.bits:
+        options["quantization_config"] = BitsAndBytesConfig(
+            load_in_4bit=True,
+            bnb_4bit_quant_type="nf4",
+            bnb_4bit_use_double_quant=True,
+            bnb_4bit_compute_dtype=precision,
+        )
+    model = start.load(precision, **options)
+    for layer in model.modules():
+        if getattr(layer, "support_avx512bf16_for_cpu", False):
+            layer.support_avx512bf16_for_cpu = False  # Or generating would repack it, and it could not train.
     set_seed(seed)
+    config = lora_config(settings.lora, model)
     # ZeRO-3 needs the adapter in the model's own precision.
     in_float32 = not is_deepspeed_zero3_enabled()
-    adapted = get_peft_model(model, lora_config(settings.lora, model), autocast_adapter_dtype=in_float32)
+    adapted = get_peft_model(model, config, autocast_adapter_dtype=in_float32, revision=start.revision)
     return store_by_columns(adapted)
+
+
+def _with_float32_adapter(trainer: Any, settings: Training) -> Any:
+    """TRL rounds QLoRA's adapter to bfloat16, in which GRPO's updates would vanish."""
+    for name, weight in trainer.model.named_parameters() if settings.lora and settings.lora.bits else ():
+        if "lora_" in name:
+            weight.data = weight.data.to(torch.float32)
+    return trainer
 
 
 def train_and_save(

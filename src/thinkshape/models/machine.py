@@ -1,0 +1,87 @@
+"""The machine that a recipe is checked against: this one, or GPUs that a dry run asks about."""
+
+import math
+import os
+import shutil
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+import psutil
+import torch
+
+from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Hardware
+from thinkshape.models.hardware import resolve_precision
+
+FLASH_PACKAGES = {"flash_attention_2": "flash_attn", "flash_attention_3": "flash_attn_interface"}
+
+
+@dataclass(frozen=True)
+class Machine:
+    """Sizes are in bytes. One that is not here is taken to have bfloat16, every package and enough RAM."""
+
+    gpus: int
+    gpu_memory: int
+    ram: float = math.inf
+    is_here: bool = False
+
+    @classmethod
+    def here(cls) -> "Machine":
+        gpus = torch.cuda.device_count()
+        memory = torch.cuda.get_device_properties(0).total_memory if gpus else 0
+        return cls(gpus, memory, psutil.virtual_memory().total, is_here=True)
+
+    def has(self, package: str) -> bool:
+        return not self.is_here or find_spec(package) is not None
+
+    def precision(self, asked: str) -> str:
+        if self.is_here:
+            return resolve_precision(asked)
+        return "float32" if asked == "float32" else "bfloat16"
+
+    def processes(self, hardware: Hardware) -> int:
+        return max(self.gpus, 1) if hardware.processes == "all" else hardware.processes
+
+    def uses_vllm(self, hardware: Hardware) -> bool:
+        return bool(self.gpus and self.has("vllm")) if hardware.vllm == "auto" else hardware.vllm
+
+    def memory_of_each(self, processes: int) -> int:
+        return self.gpu_memory or int(self.ram // processes)
+
+    def check(self, hardware: Hardware) -> None:
+        if hardware.vllm is True and not self.has("vllm"):
+            raise UserError(
+                "vLLM is asked for, but is not installed. Install it, or leave out `hardware.vllm` (--vllm)."
+            )
+        if 0 < self.gpus < (processes := self.processes(hardware)):
+            raise UserError(
+                f"`hardware.processes` is {processes}, but there are {self.gpus} GPU(s). Set it to `all`."
+            )
+
+    def check_training(self, hardware: Hardware) -> None:
+        self.check(hardware)
+        if self.is_here and self.gpus and self.has("triton") and not _has_compiler():
+            raise UserError("TRL's loss on a GPU needs a C compiler, for Triton. Install gcc, or set CC.")
+        if hardware.offload and hardware.strategy != "zero3":
+            raise UserError("`hardware.offload` needs `hardware.strategy: zero3`. Set that, or leave it out.")
+        if hardware.strategy == "ddp" or self.processes(hardware) == 1:
+            return
+        if not self.gpus:
+            raise UserError(f"`hardware.strategy: {hardware.strategy}` needs GPUs. On a CPU, use `ddp`.")
+        if hardware.strategy == "zero3" and not self.has("deepspeed"):
+            raise UserError(
+                "`hardware.strategy: zero3` needs DeepSpeed. Run `pip install deepspeed`, or use `fsdp`."
+            )
+
+    def check_kernel(self, kernel: str, stage: str) -> None:
+        """transformers would fetch a FlashAttention that is not installed from the hub, and run it."""
+        if kernel not in ("auto", "sdpa", "eager") and not self.gpus:
+            raise UserError(f"`{stage}.attention_kernel: {kernel}` needs a GPU. Leave it out.")
+        if kernel in FLASH_PACKAGES and not self.has(FLASH_PACKAGES[kernel]):
+            raise UserError(
+                f"`{stage}.attention_kernel: {kernel}` is not installed. Install it, or leave it out."
+            )
+
+
+def _has_compiler() -> bool:
+    return bool(os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"))
