@@ -41,7 +41,7 @@ test-floor: .extras/transformers-$(FLOOR)
 
 # Each extra, and all together, must resolve. Nothing is installed, since vLLM brings several GB of CUDA.
 check-extras: $(INSTALLED)
-	for extras in train serve vllm deepspeed "vllm --extra deepspeed --extra serve"; do \
+	for extras in train serve qlora vllm deepspeed "vllm --extra deepspeed --extra qlora --extra serve"; do \
 		$(BIN)/uv pip compile --quiet --python $(BIN)/python pyproject.toml --extra $$extras >/dev/null || exit 1; \
 	done
 

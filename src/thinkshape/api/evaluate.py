@@ -173,10 +173,10 @@ def open_model(
     engine = engines.open(model, settings.batch_size)
     prompt = _prompt(engine, problems, settings, method, verifier)
     if isinstance(engine, LocalEngine):
-        from thinkshape.models.hardware import check_machine
+        from thinkshape.models.machine import Machine
 
         hardware = Hardware(processes="all", vllm="auto" if vllm is None else vllm)
-        check_machine(hardware, trains=False)
+        Machine.here().check(hardware)
         engine = local_engine(engine.model.checkpoint, engine.width, hardware)
     return engine, prompt
 

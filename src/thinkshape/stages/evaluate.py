@@ -28,7 +28,7 @@ from thinkshape.runs.recipe import BASE, Evaluate
 from thinkshape.runs.records import REFUSED, Output, Tally, grade_output
 from thinkshape.runs.results import OUTPUTS
 from thinkshape.runs.store import Store
-from thinkshape.stages.base import Needs, Stage, generation_needs
+from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
 from thinkshape.stages.setup import Setup
 from thinkshape.tasks import Problem, Verifier, has_reference, prefetch
 from thinkshape.tasks.prompts import Prompt, transcript
@@ -106,9 +106,6 @@ class EvaluateStage(Stage):
     def run(self, setup: Setup, folder: Path) -> EvaluateSummary:
         return EvaluateSummary(**self._graded(setup).run(self._caller(setup), self.label, folder / OUTPUTS))
 
-    def check(self, setup: Setup) -> None:
-        setup.check_machine()
-
     def estimate(self, setup: Setup) -> Estimate:
         cost = self.work.estimate(self._caller(setup) if setup.exists(self.model) else None)
         are_to_come = self.siblings and not any(map(setup.store.done, self.siblings))
@@ -117,10 +114,12 @@ class EvaluateStage(Stage):
     def replies(self, setup: Setup) -> int:
         return self.settings.samples * sum(map(has_reference, self.work.problems))
 
-    def needs(self, setup: Setup) -> Needs:
-        work, cap, precision = self.work, self.settings.max_tokens, self.settings.precision
-        sequences = min(self.settings.batch_size, len(work.draws))
-        return generation_needs(setup, work.problems, work.prompt, cap, sequences, precision)
+    def memory(self, setup: Setup) -> Iterator[MemoryEstimate]:
+        work, cap, others = self.work, self.settings.max_tokens, _others(setup, self.work).values()
+        batch = min(self.settings.batch_size, len(work.draws))
+        return generation_memory(
+            setup, self.model, work.problems, work.prompt, "evaluate", cap, batch, others
+        )
 
     def is_whole(self, store: Store) -> bool:
         outputs = store.folder(self.name) / OUTPUTS
