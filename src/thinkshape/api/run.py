@@ -19,7 +19,8 @@ from thinkshape.runs.manifest import SUMMARIES, read_run, write_manifest
 from thinkshape.runs.recipe import Evaluate, margin_share
 from thinkshape.runs.results import RESULTS, Results, without_repeats
 from thinkshape.runs.store import Store
-from thinkshape.stages.plan import Plan, Step, WithStandIns, judge_calls, warn_of_misfits
+from thinkshape.stages.fit import Fit, check_gpus
+from thinkshape.stages.plan import Plan, Step, WithStandIns, judge_calls
 from thinkshape.stages.setup import Shared
 from thinkshape.storage import expand_home, explaining_a_full_disk, write_json, write_text
 
@@ -65,13 +66,17 @@ def run(
     until: str | None = None,
     dry_run: bool = False,
     retrain: bool = False,
+    gpus: int | None = None,
+    gpu_memory: float | None = None,
 ) -> RunResult:
     """Run a recipe: a built-in name, a YAML file or a mapping. Running it again resumes.
 
     `overrides` has dotted keys, such as {"sft.epochs": 2}. `until` is the last kind of stage to run.
     `dry_run` checks the recipe and lists its stages, and writes nothing. `retrain` makes again what an
-    earlier release made under another grader, reward or default.
+    earlier release made under another grader, reward or default. With `gpu_memory`, a dry run is for `gpus`
+    GPUs of so many GB each, and not for this machine.
     """
+    check_gpus(gpus, gpu_memory, dry_run)
     if until is not None and until not in STAGE_KINDS:
         raise UserError(f"There is no stage {until!r}.{did_you_mean(until, STAGE_KINDS)}")
     wanted = STAGE_KINDS[: STAGE_KINDS.index(until or STAGE_KINDS[-1]) + 1]
@@ -89,9 +94,10 @@ def run(
     for sentence in dict.fromkeys(step.stage.outdated for step in plan.steps if step.stage.outdated):
         note(sentence)
     if isinstance(shared, WithStandIns):
-        return _dry_run(plan, shared, stages, pending)
-    for _, stage, setup in pending:
-        stage.check(setup)
+        return _dry_run(plan, shared, stages, pending, gpus, gpu_memory)
+    fit = Fit(plan, pending)
+    fit.refuse()
+    fit.warn()
 
     with explaining_a_full_disk(), store.locked():
         _publish_plan(plan)
@@ -99,6 +105,8 @@ def run(
             if regraded := sum(stage.refresh(setup) for _, stage, setup in plan.steps):
                 note(f"{regraded:,} evaluation(s) had older grades, and are graded again.")
             for step, entry in chosen:
+                if step in pending[1:]:  # Its rows, and the precision of its model, are known by now.
+                    Fit(plan, [step]).refuse()
                 entry["status"] = _complete(step)
             rows = read_run(store.root).result_rows()
             results = judge_run(store.root, rows, margin, judging.hard_cap, plan.main.verifier)
@@ -135,7 +143,12 @@ def _entry(step: Step, plan: Plan) -> dict[str, str]:
 
 
 def _dry_run(
-    plan: Plan, shared: WithStandIns, stages: list[dict[str, str]], pending: list[Step]
+    plan: Plan,
+    shared: WithStandIns,
+    stages: list[dict[str, str]],
+    pending: list[Step],
+    gpus: int | None,
+    gpu_memory: float | None,
 ) -> RunResult:
     folder, unchecked = shared.store.root, shared.absent_models | shared.absent_data
     if unchecked:  # Stand-ins give wrong names, and stand-in data wrong counts.
@@ -144,7 +157,10 @@ def _dry_run(
         return RunResult(folder, None, [], stages, unchecked=unchecked)
     estimates = {label: asdict(cost) for label, stage, setup in pending if (cost := stage.estimate(setup))}
     needs = {label: found for label, stage, setup in pending if (found := stage.needs(setup))}
-    warn_of_misfits(pending, needs)
+    fit = Fit(plan, pending, gpus, gpu_memory)
+    fit.warn()
+    for label, memory in fit.needs().items():
+        needs.setdefault(label, {}).update(memory)
     for label, count in judge_calls(pending).items():
         needs.setdefault(label, {})["judge_calls"] = count
     data = plan.main.problems.summary()

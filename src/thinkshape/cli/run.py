@@ -12,7 +12,7 @@ from thinkshape.api import views
 from thinkshape.cli import display, options
 from thinkshape.runs.records import Output
 from thinkshape.runs.results import ResultRow, without_repeats
-from thinkshape.stages.plan import gigabytes
+from thinkshape.stages.fit import gigabytes
 
 MOST_VERDICTS_IN_FULL = 3
 
@@ -27,6 +27,12 @@ def run(
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the recipe, and list its stages, tokens and memory.")
     ] = False,
+    gpus: Annotated[
+        int | None, Option(help="For a dry run: how many GPUs to ask about. By default, 1.")
+    ] = None,
+    gpu_memory: Annotated[
+        float | None, Option(help="For a dry run: ask about GPUs of so many GB, in place of this machine.")
+    ] = None,
     as_json: options.Json = False,
     retrain: Annotated[
         bool, Option("--retrain", help="Make again what an older grader or reward made.")

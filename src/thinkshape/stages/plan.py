@@ -1,13 +1,13 @@
 """From a recipe to its stages, in order. All that can be checked without loading weights is checked here."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import Any, NamedTuple, cast
 
-from thinkshape.core.errors import Unavailable, UserError
+from thinkshape.core.errors import Unavailable
 from thinkshape.core.settings import Server
 from thinkshape.data.benchmarks import is_named
 from thinkshape.models.engines import Engine, Engines
@@ -20,7 +20,7 @@ from thinkshape.runs.recipe import BASE, Recipe, Source
 from thinkshape.runs.store import Store
 from thinkshape.stages.annotate import AnnotateStage
 from thinkshape.stages.attention import AttentionStage
-from thinkshape.stages.base import Needs, Stage
+from thinkshape.stages.base import Stage
 from thinkshape.stages.evaluate import EvaluateStage, labelled_decodings
 from thinkshape.stages.filter import FilterStage
 from thinkshape.stages.general import GeneralStage
@@ -163,25 +163,3 @@ def judge_calls(steps: Sequence[Step]) -> dict[str, int]:
         label: stage.replies(setup) for label, stage, setup in steps if isinstance(setup.verifier, Judge)
     }
     return {label: count for label, count in counts.items() if count}
-
-
-def gigabytes(size: int) -> str:
-    return f"{size / 1e9:,.1f} GB"
-
-
-def warn_of_misfits(steps: Sequence[Step], needs: Mapping[str, Needs]) -> None:
-    warnings = []
-    for label, stage, setup in steps:
-        try:
-            stage.check(setup)
-        except UserError as error:
-            warnings.append(str(error))
-        need = needs.get(label, {})
-        if need.get("memory", 0) > need.get("memory_here", 0):
-            cure = stage.memory_cure.format(kind=stage.kind)
-            warnings.append(
-                f"{label} needs about {gigabytes(need['memory'])} in each process, and will not fit "
-                f"the {gigabytes(need['memory_here'])} that it can have here. {cure}"
-            )
-    for warning in dict.fromkeys(warnings):
-        note(f"Warning: {warning}")

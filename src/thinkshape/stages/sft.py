@@ -1,6 +1,6 @@
 """Supervised fine-tuning on the annotated rows."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -63,8 +63,14 @@ class SftStage(TrainingStage):
         return {"examples": len(examples), "tokens": tokens, **trained, "dropped_overlong": list(overlong)}
 
     def needs(self, setup: Setup) -> Needs:
-        lengths = [min(length, self.settings.max_tokens) for length in self._lengths(setup)]
-        return self._needs(setup, round(sum(lengths) * self.settings.epochs), max(lengths))
+        lengths = (min(length, self.settings.max_tokens) for length in self._lengths(setup))
+        return {"trained_tokens": round(sum(lengths) * self.settings.epochs)}
+
+    def lengths(self, setup: Setup) -> Callable[[Sft], tuple[int, int]]:
+        lengths = set(self._lengths(setup))
+        if not setup.store.done(self.inputs["rows"]):
+            return lambda given: (0, min(max(lengths), given.max_tokens))
+        return lambda given: (kept := max(each * (each <= given.max_tokens) for each in lengths), kept)
 
     def _lengths(self, setup: Setup) -> Iterator[int]:
         """Until there are rows, each solution stands in for what the teacher will make of it."""
