@@ -187,6 +187,17 @@ def test_a_run_is_grouped_priced_and_shown(trained_run, copied, cli):
     assert first["question"] in cli("show", f"{copied}:base", first["id"])[1]
 
 
+def test_what_was_lost_on_general_prompts_is_beside_the_verdict(copied, cli, visit, monkeypatch):
+    lost = {"topic": "facts", "prompt": "Australia's capital?", "before": "Canberra", "after": "<b>A</b>"}
+    check = {"variant": "default", "sentence": "It lost 1 prompt(s).", "lost": [lost]}
+    monkeypatch.setattr("thinkshape.runs.manifest.Run.general", [check])
+    assert cli("report", copied)[0] == 0
+    page = visit(copied / "report.html")
+    expect(page.locator(".opening .general .notice")).to_have_text("It lost 1 prompt.")
+    page.click("text=Lost: facts")
+    expect(page.locator(".general .text")).to_have_text([lost["prompt"], "Canberra", "<b>A</b>"])
+
+
 def test_keys_in_a_recipe_are_not_mailed(copied, cli):
     with (copied / "recipe.yaml").open("a") as recipe:
         recipe.write(

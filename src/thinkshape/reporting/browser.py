@@ -176,7 +176,6 @@ def _line(outputs: Outputs, differences: dict[int, str]) -> dict[str, Any]:
     """A problem's entry in the list."""
     problem = next(filter(None, outputs)).problem
     return {
-        "group": _preview(problem.group),
         "preview": _preview(" ".join(problem.question[: 2 * PREVIEW_CHARACTERS].split())),
         "outputs": [each and _summary(each, differences.get(place)) for place, each in enumerate(outputs)],
     }
@@ -186,12 +185,12 @@ def _summary(output: Output, difference: str | None) -> dict[str, Any]:
     """`state` is "right", "ungraded" or the cause of a wrong output."""
     correct = output.grade.correct
     state = "right" if correct else "ungraded" if correct is None else cause_of(output)
-    loops = output.loop_onset is not None
     return {
         "id": _preview(output.problem.id),
         "state": difference or state,
         "tokens": output.billed_tokens,
-        "loops": loops,
+        "loops": output.loop_onset is not None,
+        "group": _preview(output.problem.group),
     }
 
 

@@ -23,6 +23,7 @@ from thinkshape.runs.records import Totals, numbers
 from thinkshape.runs.results import ACCURACY, MEASURES, POOLED, Comparison, Control, ResultRow, RunVerdict
 
 NO_VERDICT = "no verdict"
+_UNBROKEN = "({}\xa0to\xa0{})"
 _CHARTED = ("accuracy", "accuracy_interval", "n", "overflows", "tokens_estimated")
 _TOKENS = ("thinking_tokens", "reply_tokens", "discarded_tokens")
 # The counts on which the paper fits accuracy.
@@ -75,11 +76,11 @@ def _gain(found: Comparison) -> dict[str, str]:
     """Agreement is left out, since only that with the base model says anything."""
     cells = {}
     if accuracy := found.changes.get(ACCURACY):
-        interval = "({} to {})".format(*map(points, accuracy.interval))
+        interval = _UNBROKEN.format(*map(points, accuracy.interval))
         cells["accuracy, in points"] = f"{points(accuracy.change)} {interval}"
     ratio, span = found.token_ratio, found.token_ratio_interval
-    interval = " ({} to {})".format(*map(times, span)) if span else ""
-    return cells | {"tokens": "" if ratio is None else f"{times(ratio)}×{interval}"}
+    interval = _UNBROKEN.format(*map(times, span)) if span else ""
+    return cells | {"tokens": "" if ratio is None else f"{times(ratio)}× {interval}"}
 
 
 def _own_warnings(benchmark: Benchmark, rows: list[ResultRow]) -> list[str]:
@@ -198,6 +199,7 @@ def costliest_links(benchmark: Benchmark, spendings: list[Spending]) -> list[dic
     """Of all models together. `column` and `costly` find the output in the trace browser."""
     links: list[dict[str, Any]] = [
         {"column": column, "costly": costly, "name": benchmark.name_of(benchmark.rows[column])}
+        | {"is_estimated": spending.total_estimated}
         for column, spending in enumerate(spendings)
         for costly in spending.costliest
     ]

@@ -41,7 +41,7 @@ class TraceBrowser {
     const isPair = judged || (names.length === 2 && lines.some((line) => line.outputs.every(Boolean)));
     find("#scope").value = isPair ? "" : "all";
     for (const select of findAll(".model select")) fill(select, names.map((name) => new Option(name))).disabled = isOne;
-    const groups = [...new Set(lines.map((line) => line.group))].filter(Boolean).sort();
+    const groups = [...new Set(lines.flatMap((line) => line.outputs.map((own) => own?.group)))].filter(Boolean).sort();
     fill(find("#group"), new Option("Any group", ""), groups.map((group) => new Option(group))).hidden = !groups.length;
     return this.refresh();
   }
@@ -61,7 +61,7 @@ class TraceBrowser {
     const isWide = this.isWide || filter === "Loops" || (filter === "All" && (!cause || cause === "loop"));
     return (isWide ? [...line.outputs.keys()] : [this.columns.after]).filter((column) => {
       const own = line.outputs[column];
-      if (!own || !FILTERS[filter](own, left)) return false;
+      if (!own || (this.group && own.group !== this.group) || !FILTERS[filter](own, left)) return false;
       // As in `compare`, a flip has the cause of its wrong side.
       const { state, loops } = FLIPS.includes(filter) && !isWrong(own.state) ? left : own;
       return !cause || state === cause || (cause === "loop" && loops);
@@ -79,10 +79,11 @@ class TraceBrowser {
   /** `column` is shown on the right this once, whether it passes or not. */
   async refresh(column) {
     const turn = ++this.turn;
-    const [group, cause, order] = [find("#group").value, find("#cause").value, Number(find("#order").value)];
-    Object.assign(this, { words: find("#search").value.trim().toLowerCase(), isWide: Boolean(find("#scope").value), found: null });
+    const [scope, group, cause, words] = ["#scope", "#group", "#cause", "#search"].map((name) => find(name).value);
+    const order = Number(find("#order").value);
+    Object.assign(this, { group, words: words.trim().toLowerCase(), isWide: scope === "all", found: null });
     find("#thinking").ariaBusy = "true";
-    let lines = this.lines.filter((line) => !group || line.group === group);
+    let lines = this.lines;
     if (this.words) {
       find("#count").textContent = "Searching…";
       const found = await searchLines(lines, this.words, () => turn !== this.turn);

@@ -6,7 +6,7 @@ const signed = (value) => `${value < 0 ? "−" : "+"}${Math.abs(value).toFixed(M
 
 function drawProblem(line, problem, math, columns) {
   const answer = problem.answer.length > 0 && ["Reference answer ", make("b", drawPieces(problem.answer, math))];
-  const name = [line.group, line.sample > 1 && `sample ${line.sample}`].filter(Boolean).join(", ");
+  const name = [line.outputs[columns.after]?.group, line.sample > 1 && `sample ${line.sample}`].filter(Boolean).join(", ");
   const asked = [drawTurns(problem.earlier, math), make("div.text", drawPieces(problem.question, math)), drawTurns(problem.later, math)];
   fill(find("#question"), asked, make("p", make("span", answer), make("span", name)));
   for (const [side, column] of Object.entries(columns)) {
