@@ -54,6 +54,10 @@ def saved(path):
     return str(path)
 
 
+def kinds(run):
+    return [stage["folder"].removeprefix("stages/").partition("-")[0] for stage in run.stages]
+
+
 @pytest.mark.parametrize("method", ["graph", "trim"])
 def test_every_kind_goes_through_every_stage(method, tmp_path):
     file, lora = saved(tmp_path / "rows.jsonl"), {"rank": 2, "last_layers": 1}
@@ -67,7 +71,7 @@ def test_every_kind_goes_through_every_stage(method, tmp_path):
         "general_check": False,
     }
     run = ts.run(recipe, tmp_path / "run")
-    assert [stage["kind"] for stage in run.stages] == ["annotate", "sft", "grpo", "evaluate"]
+    assert kinds(run) == ["annotate", "sft", "grpo", "evaluate"]
     assert run.results[0]["n"] == len(ROWS)
 
     rows = read_jsonl(tmp_path / "run" / run.stages[0]["folder"] / "rows.jsonl")
@@ -102,6 +106,6 @@ def test_bare_prompts_are_trained_on_by_sft_but_not_by_grpo(fake_server, tiny_mo
     assert not fake_server.requests
 
     run = ts.run(recipe, tmp_path / "run")
-    assert [stage["kind"] for stage in run.stages] == ["annotate", "sft"]
+    assert kinds(run) == ["annotate", "sft"]
     rows = tmp_path / "run" / run.stages[0]["folder"] / "rows.jsonl"
     assert [problem.answer for problem in ts.load_problems(rows)] == ["billing"] * 4
