@@ -32,6 +32,9 @@ CASES = [
     ("Find p.", "\\dfrac{4}{9}", "It is 8 of 18.\n\nSo p = 4/9.‖\n\nLet me check: 4/9 is 0.44."),
     ("Find d.", "\\sqrt{66}", "d² = 130 - 64 = 66, so d = √66 ≈ 8.124.‖\n\nLet me check: 8.1 * 8.1 = 65.6."),
     ("Find the angle.", "30", "Expand: 3t² * 10 = 30t²\n\nLet me check that."),
+    ("Was ist 7 / 2?", "3.5", "7 / 2 = 3,5 Euro.‖\n\nProbe: 2 * 3,5 = 7."),
+    ("6 * 7?", "42", "6 * 7 = 42.\n\nLet me check. So it is 48.\n\nNo, that is 6 * 8. 6 * 7 = 42.‖\n\nDone."),
+    (TICKET, "billing", "The delay is shipping. The charge is billing.\n\nLet me weigh them."),
     ("Find n.", "28800", "n = 2 * 120 * 120 = 28,800.‖\n\nAlternatively, 14400 * 2."),
     (CAPITAL, "B", "A. Lyon\nB. Paris\n\nParis has the government, so the answer is B.‖\n\nNice is small."),
     (CAPITAL, "C", "The options are A, B and C.\n\nOption C: Nice.\n\nWait, which has the government?"),
@@ -63,6 +66,8 @@ CASES = [
         PERSON,
         'Like {"name": "", "age": 0}.\n\nSo {"age": 31, "name": "Ana"}‖\n\nGood.',
     ),
+    ("Ana is 31. As JSON?", PERSON, "The name is Ana.\n\nHer age is 31.‖\n\nLet me check the text. Yes."),
+    ("Ana is 31. As JSON?", PERSON, "It says that Ana is 31.\n\nLet me check the keys: name and age."),
     ("Ana is 31. As JSON?", PERSON, "It names Ana, who is 31.\n\nI need name and age."),
 ]
 

@@ -3,6 +3,7 @@
 A cut that is too late only saves less. One that is too early teaches a model to guess, so doubt means later.
 """
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from fractions import Fraction
@@ -21,12 +22,12 @@ LARGEST_SMALL_NUMBER = 12
 LOOK_AHEAD = 3  # passages
 
 # The words that open a doubt. Without them, in another language, a cut only comes later.
-_TURN = (
-    r"(?:Wait|But wait|But let|Hmm|Hold on|Alternatively|Let me|Let['’]s|Is that|So,? (?:does|is) "
-    r"|Just to|Double-check|Moment|Warte|Espera|Attend[sez]|Aspetta|Подожд|Провер"
-    r"|等等|等一下|让我|再检查|待って|잠깐)"
+_DOUBT = (
+    r"(?:Wait|But wait|But let|Hmm|Hold on|Alternatively|Is that|So,? (?:does|is) |Just to|Double-check"
+    r"|Moment|Warte|Espera|Attend[sez]|Aspetta|Подожд|Провер|等等|等一下|再检查|待って|잠깐)"
 )
-_IS_TURN = re.compile(rf"\W*{_TURN}")
+_TURN = rf"(?:{_DOUBT}|Let me|Let['’]s|让我)"
+_IS_DOUBT = re.compile(rf"\W*{_DOUBT}")
 _IS_CHECK = re.compile(
     r"(?i)[^\d.。\n]{0,40}?(?:check|v[eé]rif|confirm|make sure|another (?:way|approach|method)|alternatively"
     r"|prüf|comprob|провер|检查|验证|確認|확인)"
@@ -40,6 +41,8 @@ _UNSURE = re.compile(
     r"|remember|let|consider\w*|vielleicht|quizás?|peut-être|возможно)\b|也许|可能|假设"
 )
 _NUMERAL = re.compile(r"\d+(?:[.,]\d+)*")
+_CORRECTED = re.compile(r"\b(?:So|Actually|No),? it(?: is|['’]s| should be| must be) \W?([\d.,]+)\W*$")
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d\d?(?!\d))")
 _ROUNDING = re.compile(r"(?:≈|\\approx) ?-?\d+\.\d+")
 _LETTER = re.compile(r"(?<![A-Za-z\d\\'’])(?![AI] (?!is\b)[a-z])[A-Z](?![A-Za-z\d'’])")
 _LIST_ITEM = re.compile(r"\W*(?:\w+ )?\(?[A-Z][*_]*[).:：]\W*\w")
@@ -102,7 +105,7 @@ class _Value:
         )
 
     def gives_another(self, passage: str) -> bool:
-        announced = map(_numerals, _announced(passage))
+        announced = map(_numerals, _announced(passage) + _CORRECTED.findall(passage[-60:]))
         return any(numerals and self.numerals.isdisjoint(numerals) for numerals in announced)
 
     def reaching(self, passages: Sequence[str]) -> Iterator[int]:
@@ -111,7 +114,8 @@ class _Value:
             seen.update(numerals := _numerals(passage))
             if self.numerals and self.numerals.isdisjoint(numerals[-2:]):
                 continue
-            tail = passage[-WINDOW:] if self.is_decimal else _ROUNDING.sub("", passage[-WINDOW:])
+            tail = passage[-WINDOW:]
+            tail = _DECIMAL_COMMA.sub(".", tail) if self.is_decimal else _ROUNDING.sub("", tail)
             ours = [found for found in find_mentions(tail) if _key(tail[found.start : found.end]) == self.key]
             if not ours or _NUMERAL.search(tail, ours[-1].end):
                 continue
@@ -138,7 +142,7 @@ class _Value:
         for passage in following:
             if _IS_CHECK.match(passage):
                 return False
-            numerals, is_doubted = _numerals(passage), is_doubted or bool(_IS_TURN.match(passage))
+            numerals, is_doubted = _numerals(passage), is_doubted or bool(_IS_DOUBT.match(passage))
             is_other = "=" in passage and self.numerals.isdisjoint(numerals)
             recurs = self.is_common and len(numerals) > 1 and numerals[-1] in self.numerals
             if ((is_other or recurs) and not is_doubted) or not seen.issuperset(numerals):
@@ -174,7 +178,7 @@ class _Name:
             if not closing or _UNSURE.search(closing) or not self.asserts(closing):
                 continue
             following = "".join(passages[place + 1 : place + 2])
-            is_doubted = not following or _IS_TURN.match(following) or _IS_CHECK.match(following)
+            is_doubted = not following or _IS_DOUBT.match(following) or _IS_CHECK.match(following)
             is_repeated, last_said = place - last_said <= LOOK_AHEAD, place
             after = self.pattern.split(split_sentences(closing)[0])[-1]
             is_last = phrases.word_count(re.sub(r"\W", " ", after)) <= 2
@@ -216,20 +220,35 @@ class _Letter(_Name):
 
 
 class _Object:
-    """JSON, where a passage writes it out."""
+    """JSON: a passage writes it out, or a check follows once each key has had its value in one sentence."""
 
     def __init__(self, answer: str) -> None:
         self.answer = answer
+        # Nothing that is nested counts as stated, so such an object must be written out.
+        fields = json.loads(answer) if len(answer) <= WINDOW and answer[0] == "{" and is_json(answer) else {}
+        is_flat = not any(isinstance(one, dict | list) for one in fields.values())
+        self.fields = {(key.replace("_", " "), str(one)) for key, one in fields.items()} if is_flat else set()
 
     def gives_another(self, passage: str) -> bool:
         return self._agrees(passage) is False
 
     def reaching(self, passages: Sequence[str]) -> Iterator[int]:
-        return (place for place, passage in enumerate(passages) if self._agrees(passage))
+        unstated = set(self.fields)
+        for place, passage in enumerate(passages):
+            for sentence in split_sentences(passage.replace("_", " ")) if unstated else ():
+                if not _UNSURE.search(sentence) and not phrases.denies(sentence[:WINDOW]):
+                    unstated -= {field for field in unstated if all(_names(sentence, part) for part in field)}
+            is_checked = _IS_CHECK.match("".join(passages[place + 1 : place + 2]))
+            if self._agrees(passage) or (self.fields and not unstated and is_checked):
+                yield place
 
     def _agrees(self, passage: str) -> bool | None:
         written = _JSON.read_answer(passage, reference=self.answer)
         return None if written is None else _JSON.agree(written, self.answer)
+
+
+def _names(sentence: str, words: str) -> bool:
+    return bool(re.search(rf"(?<![a-z\d]){re.escape(words)}(?![a-z\d])", sentence, re.IGNORECASE))
 
 
 def _last_sentence(text: str) -> str:
