@@ -228,7 +228,8 @@ def test_a_bundle_renders_whole_conversations_in_the_models_markers(tiny_model, 
     copy_with_tools(tiny_model, model)
     data = {"train": saved(tmp_path, SOLVED)}
     recipe = tiny.recipe(model, method="plain", data=data, markers=["<r>", "</r>"], evaluate=None)
-    export_to_verl(recipe, bundle, Cluster(1, 1), {"sft.batch_size": 1}, run=tmp_path / "run")
+    changes = {"sft.batch_size": 1, "sft.own_prompt_share": 0}
+    export_to_verl(recipe, bundle, Cluster(1, 1), changes, run=tmp_path / "run")
     examples, prompts, _ = runtime.hooks(bundle / "hooks.py")
 
     tokenizer = AutoTokenizer.from_pretrained(model)

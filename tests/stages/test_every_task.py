@@ -99,6 +99,7 @@ def test_bare_prompts_are_trained_on_by_sft_but_not_by_grpo(fake_server, tiny_mo
         "data": {"train": str(tmp_path / "bare.jsonl")},
         "traces": {"model": fake_server.url, "samples": 2},
         "sft": {"batch_size": 4},
+        "general_check": False,
     }
     grpo = {"steps": 1, "prompts_per_step": 2, "group_size": 2, "max_tokens": 4}
     with pytest.raises(ts.UserError, match="need references"):

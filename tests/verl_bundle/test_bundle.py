@@ -89,14 +89,15 @@ def test_advantages_are_scaled_as_in_a_local_run(export, reward, estimator, by_g
 def test_test_and_validation_problems_are_not_trained_on(export):
     result = export("data.test=test.jsonl", "evaluate={}", "data.validation=2")
     assert result["rows"] == {"sft": 5, "grpo": 5, "validation": 2}
-    trained = {row["messages"][1]["content"] for row in rows("sft")}
+    trained = {row["messages"][-2]["content"] for row in rows("sft")}
     assert trained == {row["prompt"][1]["content"] for row in rows("grpo")}
     held = {row["prompt"][1]["content"] for row in rows("validation")}
     assert trained | held == {row["question"] for row in PROBLEMS[1:]}
 
 
 def test_a_share_of_the_examples_has_the_evaluation_prompt(export):
-    export("method=diversity", "data.train={source: generated, limit: 8}", "sft.evaluation_prompt_share=0.25")
+    shares = ("sft.evaluation_prompt_share=0.25", "sft.own_prompt_share=0")
+    export("method=diversity", "data.train={source: generated, limit: 8}", *shares)
     assert sum("possibleAnswer" in row["messages"][0]["content"] for row in rows("sft")) == 6
     assert all("possibleAnswer" in row["prompt"][0]["content"] for row in rows("grpo"))
     prompt = json.loads(Path("bundle/bundle.json").read_text())["prompt"]

@@ -25,8 +25,8 @@ from thinkshape.runs.recipe import BASE, Component, Recipe
 from thinkshape.stages.annotate import ROWS, AnnotateStage, rejected_path
 from thinkshape.stages.base import Stage
 from thinkshape.stages.filter import FilterStage, check_enough, kept_problems
+from thinkshape.stages.mix import Mix
 from thinkshape.stages.setup import Setup, Shared
-from thinkshape.stages.sft import conversations, evaluation_share
 from thinkshape.tasks.base import Problem
 from thinkshape.verl.bundle import Named, example_row, rollout_row
 
@@ -67,10 +67,10 @@ def write_data(setup: Setup, bundle: Path) -> dict[str, int]:
 
 
 def _examples(setup: Setup, settings: Sft, bundle: Path) -> Rows:
-    prompt, share = setup.evaluation_prompt, evaluation_share(setup, settings)
+    mix = Mix.of(setup, settings)
     with _result(AnnotateStage.plan(setup), setup) as (folder, summary):
         note(f"annotate: {summary.describe()}")
-        rows = [example_row(*each) for each in conversations(folder / ROWS, prompt, share)]
+        rows = [example_row(*each) for each in mix.conversations(folder / ROWS)]
         if (rejected := rejected_path(folder / ROWS)).exists():
             shutil.copyfile(rejected, bundle / "sft.rejected.jsonl")
     if len(rows) < settings.batch_size:

@@ -11,8 +11,8 @@ import trl
 from thinkshape.runs.loading import load_recipe
 from thinkshape.runs.store import Store
 from thinkshape.stages.annotate import ROWS, AnnotateStage
+from thinkshape.stages.mix import Mix
 from thinkshape.stages.setup import Setup, Shared
-from thinkshape.stages.sft import conversations
 from thinkshape.training.reward import rollout_reward
 from thinkshape.training.trainer import encode_example, grpo_trainer
 from thinkshape.verl.export import export_to_verl
@@ -63,8 +63,7 @@ def as_a_local_run(recipe, folder):
     annotated = AnnotateStage.plan(setup)
     annotated.complete(setup)
     start, prompt, problems = setup.checkpoint("base"), setup.training_prompt, setup.problems.rollouts
-    share = setup.recipe.sft.evaluation_prompt_share
-    rows = conversations(store.folder(annotated.name) / ROWS, setup.evaluation_prompt, share)
+    rows = Mix.of(setup, setup.recipe.sft).conversations(store.folder(annotated.name) / ROWS)
     reward = rollout_reward(setup.method, problems, start, setup.recipe.grpo.cap)
     asked = [prompt.messages(problem) for problem in problems]
     trainer = grpo_trainer(start, asked, reward, setup.recipe.grpo, folder, 0, prompt.prefix)
