@@ -24,12 +24,11 @@ class WordModel:
     """It keeps every batch that it answered. A cap is lowered to what `context` leaves."""
 
     fingerprint = "words"
-    refills = False
 
     def __init__(self, write, opens_thinking=False, context=None, continues=True, sureness=lambda text: 1.0):
         self._continues, self._sureness = continues, sureness
         self._write, self._opening, self._context = write, thinking.OPEN * opens_thinking, context
-        self.batches, self.written = [], []
+        self.batches, self.written, self._waiting = [], [], []
 
     @property
     def requests(self):
@@ -55,6 +54,16 @@ class WordModel:
 
     def unload(self):
         pass
+
+    def submit(self, request, on_done):
+        self.check_fits(replace(request, max_tokens=min(request.max_tokens, LEAST_ROOM)))
+        self._waiting.append((request, on_done))
+
+    def step(self):
+        """As a local model with a batch of eight."""
+        (requests, callbacks), self._waiting = zip(*self._waiting[:8], strict=True), self._waiting[8:]
+        for on_done, completion in zip(callbacks, self.generate(requests), strict=True):
+            on_done(completion)
 
     def generate(self, requests):
         for request in requests:

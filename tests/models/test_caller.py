@@ -1,6 +1,8 @@
 """Many items, each with calls of its own, on a real local model."""
 
 import threading
+from contextlib import closing
+from itertools import islice
 
 import pytest
 
@@ -9,12 +11,12 @@ from thinkshape.core.errors import BudgetSpent, TooLong
 from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller
 from thinkshape.models.engines import Engines
-from thinkshape.models.local import LocalModel
+from thinkshape.models.generation import Batch
 from thinkshape.models.saved_calls import SavedCalls
 
 
-def ask(text, cap=4):
-    return ts.Request([{"role": "user", "content": text}], cap)
+def ask(text, cap=4, **options):
+    return ts.Request([{"role": "user", "content": text}], cap, **options)
 
 
 def two_calls(item, model):
@@ -27,10 +29,15 @@ def two_calls(item, model):
 
 @pytest.fixture
 def batches(monkeypatch):
-    sizes, generate = [], LocalModel.generate
-    monkeypatch.setattr(
-        LocalModel, "generate", lambda self, batch: sizes.append(len(batch)) or generate(self, batch)
-    )
+    """Gains the sequences of each pass."""
+    sizes, logits = [], Batch._next_logits
+
+    def counted(batch):
+        rows, found = logits(batch)
+        sizes.append(sum(map(len, rows)))
+        return rows, found
+
+    monkeypatch.setattr(Batch, "_next_logits", counted)
     return sizes
 
 
@@ -43,7 +50,7 @@ def caller(tiny_model, tmp_path):
 def test_calls_are_batched_across_items_and_one_too_long_fails_alone(caller, batches):
     items = [*(f"Question {n}" for n in range(6)), "Why? " * 900]
     results = dict(caller().each(two_calls, items, "test"))
-    assert batches == ([6, 6] if caller().engine.model.refills else [4, 2, 4, 2])
+    assert batches == [4] * 12
     assert [results[place] for place in range(7)] == [
         two_calls(item, caller().engine.model) for item in items
     ]
@@ -54,7 +61,40 @@ def test_a_budget_shrinks_the_last_batch_and_the_rest_follows_later(caller, batc
     with pytest.raises(BudgetSpent):
         list(caller(budget).each(two_calls, items, "test"))
     assert 0 < budget.calls < 6
-    assert len(list(caller().each(two_calls, items, "test"))) == 6 and sum(batches) == 12
+    assert len(list(caller().each(two_calls, items, "test"))) == 6 and sum(batches) == 12 * 4
+
+
+def test_a_finished_call_is_saved_and_replaced_while_a_long_one_runs(caller, batches, tmp_path):
+    def work(item, model):
+        return two_calls(f"Question {item}", model) if item else model.generate([ask("Why?", 100)])
+
+    for count, (place, _) in enumerate(caller().each(work, range(31), "test"), 1):
+        assert (place == 0) == (count == 31)
+        assert len(SavedCalls(tmp_path / "calls.jsonl")) >= 2 * count - 1
+    assert len(batches) == 100 and batches[:72] == [4] * 72
+
+
+def test_an_interrupted_job_goes_on_to_the_same_texts_and_repeats_no_call(caller, tmp_path):
+    def work(item, model):
+        return model.generate([ask("Why?", 2 + item * 5 % 13, temperature=1, seed=item)])[0]
+
+    before, after = Budget(), Budget()
+    with closing(caller(before).each(work, range(20), "test")) as results:
+        assert len(list(islice(results, 7))) == 7
+    resumed = dict(caller(after).each(work, range(20), "test"))
+    assert before.calls + after.calls == 20 > before.calls
+    assert resumed == {item: work(item, caller().engine.model) for item in range(20)}
+
+
+def test_calls_to_a_server_beside_a_local_model_still_go_together(tiny_model, fake_server, tmp_path):
+    def work(item, model):
+        return model.generate([ask(item + two_calls(item, model), purpose="edges")])
+
+    together, write = threading.Barrier(4, timeout=30), fake_server._write
+    fake_server._write = lambda body: (together.wait(), write(body))[1]
+    local, served = (Engines("float32").open(name, 4) for name in (str(tiny_model), fake_server.url))
+    caller = Caller(local, SavedCalls(tmp_path / "calls.jsonl"), Budget(), {"edges": served})
+    assert len(list(caller.each(work, list("abcd"), "test"))) == 4 and not together.broken
 
 
 def test_a_failure_in_one_item_ends_the_others_threads(caller):
@@ -100,4 +140,4 @@ def test_a_local_teacher_is_asked_twice_and_then_rejected(cli, tiny_model, batch
         "r.jsonl",
     ]
     status, out, _ = cli("annotate", *arguments)
-    assert status == 0 and "kept 0 of 3" in out and batches == [3, 3]
+    assert status == 0 and "kept 0 of 3" in out and batches == [3] * 10

@@ -11,6 +11,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 import thinkshape as ts
 from thinkshape.core.errors import UserError
+from thinkshape.core.settings import Hardware
 from thinkshape.core.types import Request
 from thinkshape.cpu import int8
 from thinkshape.cpu.hardware import has_int8
@@ -149,7 +150,7 @@ def test_a_model_that_reads_its_weights_directly_is_refused(tiny_model, tmp_path
 @needs_int8
 def test_vllm_is_not_passed_off_as_int8(tiny_model):
     with pytest.raises(UserError, match="vLLM does not generate in int8"):
-        VllmModel(Checkpoint(tiny_model, "int8"), 1)
+        VllmModel(Checkpoint(tiny_model, "int8"), Hardware())
 
 
 def test_int8_for_a_whole_recipe_names_the_key_that_takes_it(tiny_model, tmp_path):

@@ -392,7 +392,7 @@ def test_bfloat16_grpo_ends_with_the_same_weights_without_pefts_casts(
     assert any(weight.any() for name, weight in spared.items() if "lora_B" in name)
 
 
-def test_a_gpu_gets_only_the_override_for_tied_groups():
+def test_a_gpu_gets_only_the_overrides_for_rollouts_and_tied_groups():
     def overridden(ours, stock):
         own = [base for base in ours.__mro__ if base not in stock.__mro__]
         return {name for base in own for name in vars(base) if hasattr(stock, name) and name[:2] != "__"}
@@ -400,4 +400,7 @@ def test_a_gpu_gets_only_the_override_for_tied_groups():
     on_gpu = SimpleNamespace(device=torch.device("cuda"))
     assert overridden(trainers.sft_class(on_gpu), trainers.SFTTrainer) == set()
     for_ties = {"_calculate_rewards", "_generate_and_score_completions"}
-    assert overridden(trainers.grpo_class(on_gpu), trainers.GRPOTrainer) == for_ties
+    assert overridden(trainers.grpo_class(on_gpu), trainers.GRPOTrainer) == {
+        *for_ties,
+        "_generate_single_turn",
+    }

@@ -3,6 +3,7 @@
 import re
 from functools import cache
 from importlib import resources
+from types import SimpleNamespace
 
 import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -224,10 +225,13 @@ def test_a_local_model_answers_in_think_tags_with_its_own_counts(tiny_model):
     checkpoint = Engines("float32", markers=("<<", ">>")).checkpoint(tiny_model)
     chat, model, prompts = checkpoint.chat, LocalModel(checkpoint), []
     thought, reply = chat.encode(" more>>"), [*chat.encode("4"), chat.end_of_turn]
-    model._write = lambda jobs: (
-        prompts.append(chat.decode(jobs[0].prompt)),
-        jobs[0].written.extend(thought + reply),
-    )
+
+    def write(job):
+        prompts.append(chat.decode(job.prompt))
+        job.written += thought + reply
+        job.on_end(job)
+
+    model._runner = lambda: SimpleNamespace(add=write)
     [completion] = model.generate([Request([QUESTION], 20, prefix="<think>\nHm")])
     assert prompts[0].endswith("assistant\n<<Hm")
     assert (completion.text, completion.thinking_open) == (" more</think>4", True)

@@ -18,9 +18,9 @@ def test_training_prompts_explain_the_tags_and_evaluation_prompts_do_not(
     from trl import GRPOTrainer
 
     requests, rollouts = [], []
-    generate, train = LocalModel.generate, GRPOTrainer.train
+    job, train = LocalModel._job, GRPOTrainer.train
     monkeypatch.setattr(
-        LocalModel, "generate", lambda self, batch: requests.extend(batch) or generate(self, batch)
+        LocalModel, "_job", lambda self, request, then: requests.append(request) or job(self, request, then)
     )
     monkeypatch.setattr(
         GRPOTrainer,

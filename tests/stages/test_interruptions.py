@@ -12,22 +12,22 @@ from faults import run_into
 from support import read_jsonl
 
 import thinkshape as ts
-from thinkshape.models.local import LocalModel
+from thinkshape.models.checkpoint import Checkpoint
+from thinkshape.models.generation import Batch
 from thinkshape.models.saved_calls import SavedCalls
 from thinkshape.runs.overrides import dump_yaml
 
 PROBLEMS = ts.load_problems("generated", split="train", limit=12)
 CALL = "thinkshape.models.saved_calls.SavedCalls.add"
-BATCH = "thinkshape.models.local.LocalModel.generate"
 STEP = "thinkshape.training.callbacks.StepLog.on_step_begin"
 BREAKS = [
     ("annotate", CALL, 5),
     ("sft", STEP, 2),
     ("sft", "torch.save", 1),  # Half a checkpoint.
     ("sft", "thinkshape.training.merging.finish_model", 1),
-    ("filter", BATCH, 2),
+    ("filter", CALL, 7),
     ("grpo", STEP, 2),
-    ("evaluate", BATCH, 2),
+    ("evaluate", CALL, 7),
 ]
 STATUS = {"SIGKILL": -9, "SIGINT": 130, "full disk": 2}
 
@@ -125,17 +125,17 @@ def test_a_template_keeps_the_date_on_which_the_run_began(tmp_path, monkeypatch)
     ts.run(recipe, tmp_path / "run", until="annotate")
     manifest = tmp_path / "run/run.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"began": "2001-02-03"}))
-    write, dates = LocalModel._write, []
+    add, dates = Batch.add, []
 
-    def noted(model, jobs):
-        dates.append(model.checkpoint.chat.decode(jobs[0].prompt)[:10])
-        return write(model, jobs)
+    def noted(batch, job):
+        dates.append(Checkpoint(tmp_path / "model").chat.decode(job.prompt)[:10])
+        add(batch, job)
 
-    monkeypatch.setattr(LocalModel, "_write", noted)
+    monkeypatch.setattr(Batch, "add", noted)
     ts.run(recipe, tmp_path / "run")
     first_day = date.today().isoformat()
     ts.run(recipe, tmp_path / "another")
-    assert dates[0] == "2001-02-03" and dates[1] >= first_day
+    assert dates[0] == "2001-02-03" and dates[-1] >= first_day
 
 
 @pytest.mark.parametrize(

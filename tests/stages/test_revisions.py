@@ -31,7 +31,7 @@ def test_old_grades_are_made_again_from_the_saved_text(stored, monkeypatch):
     rows = read_jsonl(outputs)
     rows[0] |= {"completion": f"\\boxed{{{rows[0]['answer']}}}", "finish_reason": "stop"}
     outputs.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    monkeypatch.setattr(LocalModel, "generate", None)
+    monkeypatch.setattr(LocalModel, "step", None)
     result = ts.run(stored)
     assert result.results[-1]["accuracy"] == pytest.approx(1 / 3)
     assert [row["correct"] for row in read_jsonl(outputs)] == [True, False, False]

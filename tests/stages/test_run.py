@@ -134,10 +134,9 @@ def test_interrupted_training_resumes_to_the_same_weights(trained_run, tmp_path,
     torch.testing.assert_close(*(load_file(run.model / "model.safetensors") for run in (resumed, unbroken)))
 
 
-def test_interrupted_evaluation_keeps_its_finished_batches(tiny_model, tmp_path, monkeypatch):
+def test_interrupted_evaluation_keeps_its_finished_calls(tiny_model, tmp_path, monkeypatch):
     recipe = tiny.recipe(tiny_model, sft=None, grpo=None, evaluate={"max_tokens": 8, "batch_size": 1})
-    monkeypatch.setattr("thinkshape.models.engines.BATCHES_AT_ONCE", 1)
-    calls = interrupt(monkeypatch, LocalModel, "generate", call=3)
+    calls = interrupt(monkeypatch, LocalModel, "_completion", call=3)
     with pytest.raises(KeyboardInterrupt):
         ts.run(recipe, tmp_path)
     with (tmp_path / "calls/evaluate.jsonl").open("a") as journal:

@@ -1,4 +1,4 @@
-"""Generation that reads a shared prefix once, and writes keys and values in place."""
+"""Generation that reads a shared prefix once, and writes keys and values in place. It also runs on a GPU."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -8,19 +8,21 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
-from thinkshape.cpu.packing import Tree, packed_logits, shared_length
+from thinkshape.cpu.hardware import keep_few_kernels
+from thinkshape.cpu.packing import Layout, Tree, packed_attention, packed_logits, shared_length
 
 PROMPT_TOKENS_AT_ONCE = 1024  # Beyond the first prompt of a pass.
 SHARED_TOKEN_COST = 1 / 8  # Only attention makes copies of a shared token.
 ROOM = 64  # Tokens by which the store grows at least.
-CALL_TOKENS = 128  # A call of attention costs about as much as reading so many more tokens.
+CALL_TOKENS = 128  # On a CPU, a call of attention costs about as much as reading so many more tokens.
 
 
 class PackedDecoder:
     """The store has each layer's keys and values as (2, row, head, token, width). Rows end together."""
 
     def __init__(self, model: Any) -> None:
-        self._model = model
+        keep_few_kernels()
+        self._model, self._device = model, model.device
         self._store: dict[int, Tensor] = {}
         self._lengths = torch.empty(0, dtype=torch.long)
         self._rows = self._tokens = self._end = 0  # The store's size, and where its rows end.
@@ -31,10 +33,10 @@ class PackedDecoder:
         self._lengths = torch.cat([self._lengths, lengths])
         logits: dict[int, Tensor] = {}
         for places in _chunks(prompts):
-            tree = Tree([prompts[place] for place in places])
+            tree = Tree([prompts[place] for place in places], self._device)
             last = torch.stack([path[-1] for path in tree.paths])
             layout = partial(self._read_prompts, tree, [first + place for place in places])
-            read = packed_logits(self._model, tree.tokens, tree.positions, layout, last)[0]
+            read = self._logits(tree.tokens, tree.positions, layout, last)[0]
             logits |= zip(places, read, strict=True)
         return torch.stack([logits[place] for place in range(len(prompts))])
 
@@ -42,17 +44,22 @@ class PackedDecoder:
         """A row that stands twice in `rows` forks."""
         is_full = len(rows) > self._rows
         self._reserve(len(rows) * 5 // 4 if is_full else max(len(rows), len(self._lengths)), 0)
-        for new, old in enumerate(rows):
+        for new, old in (move for move in enumerate(rows) if move[0] != move[1]):
             used = slice(self._end - int(self._lengths[old]), self._end)
-            for store in self._store.values() if new != old else ():
+            for store in self._store.values():
                 store[:, new, :, used] = store[:, old, :, used]
         positions = self._lengths = self._lengths[rows]
         self._lengths, self._end = positions + 1, self._end + 1
         span = int(self._lengths.max())
-        sees = torch.arange(span) >= (span - self._lengths)[:, None]
-        is_ragged = int((~sees).sum()) > CALL_TOKENS * len(rows)
-        layout = partial(self._read_store, sees[:, None, None], is_ragged)
-        return packed_logits(self._model, tokens[:, None], positions[:, None], layout, 1)[:, 0]
+        is_ragged = int((span - self._lengths).sum()) > CALL_TOKENS * len(rows)
+        positions = positions.to(self._device)[:, None]
+        sees = torch.arange(span, device=self._device) >= span - 1 - positions
+        layout = partial(self._read_store, sees[:, None, None], is_ragged and self._device.type == "cpu")
+        return self._logits(tokens[:, None], positions, layout, 1)[:, 0]
+
+    def _logits(self, tokens: Tensor, positions: Tensor, layout: Layout, keep: Tensor | int) -> Tensor:
+        with packed_attention(self._model):
+            return packed_logits(self._model, tokens, positions, layout, keep)
 
     def _reserve(self, rows: int, prompt: int) -> None:
         """Room for so many rows, a prompt so long, and one more token. What no row needs is let go."""

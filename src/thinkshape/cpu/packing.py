@@ -1,6 +1,7 @@
 """Sequences as one row of tokens in which a shared prefix stands once: their attention, and their scores."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any
 
@@ -26,7 +27,7 @@ Layout = Callable[[int, Tensor, Tensor, Tensor, float], Tensor]
 class Tree:
     """`paths` has, for each sequence, the places of its tokens in the row."""
 
-    def __init__(self, sequences: Sequence[list[int]]) -> None:
+    def __init__(self, sequences: Sequence[list[int]], device: Any = "cpu") -> None:
         tokens: list[int] = []
         positions: list[int] = []
         paths: dict[int, Tensor] = {}
@@ -44,9 +45,9 @@ class Tree:
             if shared < len(sequence):
                 branches.append(path)
                 self._shared.append(shared)
-        self.tokens, self.positions = torch.tensor([tokens]), torch.tensor([positions])
-        self.paths = [paths[index] for index in range(len(sequences))]
-        self._unfolded, self._lengths = torch.cat(branches), [len(branch) for branch in branches]
+        self.tokens, self.positions = torch.tensor([[tokens], [positions]], device=device)
+        self.paths = [paths[index].to(device) for index in range(len(sequences))]
+        self._unfolded, self._lengths = torch.cat(branches).to(device), [len(branch) for branch in branches]
 
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         """Each branch attends as a whole sequence, which needs no mask, and gives its own tokens' output."""
@@ -58,21 +59,34 @@ class Tree:
         return torch.cat(outputs, dim=2)
 
 
-def enable_packing(model: Any) -> bool:
-    """False where the model has to take the plain path. Its ordinary calls work as before either way."""
+def can_pack(model: Any) -> bool:
+    """False where the model has to take the plain path."""
     config = model.config
-    is_supported = (
-        is_in_use()
-        and config.model_type in MODEL_TYPES
+    return bool(
+        config.model_type in MODEL_TYPES
         and type(config).__module__.startswith("transformers.")
-        and config._attn_implementation in ("sdpa", NAME)
         and config.rope_parameters["rope_type"] in _FIXED_ROPES
         and not (config.attention_dropout or getattr(config, "sliding_window", None))
     )
-    if is_supported and config._attn_implementation != NAME:
+
+
+def enable_packing(model: Any) -> bool:
+    """For training on a CPU, if it can be. The model's ordinary calls work as before either way."""
+    is_supported = is_in_use() and can_pack(model) and model.config._attn_implementation in ("sdpa", NAME)
+    if is_supported and model.config._attn_implementation != NAME:
         model.set_attn_implementation(NAME)
         keep_few_kernels()
-    return bool(is_supported)
+    return is_supported
+
+
+@contextmanager
+def packed_attention(model: Any) -> Iterator[None]:
+    """For a pass with no gradient, whichever kernel the model trains with."""
+    usual, model.config._attn_implementation = model.config._attn_implementation, NAME
+    try:
+        yield
+    finally:
+        model.config._attn_implementation = usual
 
 
 def packed_logits(
@@ -81,7 +95,9 @@ def packed_logits(
     logits: Tensor = model(
         input_ids=tokens,
         position_ids=positions,
-        attention_mask=torch.empty(1, 1, 0, 0),  # Given a mask of four dimensions, the model builds none.
+        attention_mask=tokens.new_empty(
+            1, 1, 0, 0, dtype=torch.float
+        ),  # With four dimensions, none is built.
         layout=layout,
         logits_to_keep=keep,
         use_cache=False,

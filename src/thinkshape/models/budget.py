@@ -1,6 +1,6 @@
 """What calls cost, and the limit on it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
@@ -37,16 +37,24 @@ class Budget:
     def usage(self) -> dict[str, int]:
         return {name: getattr(self, name) for name in ("calls", "prompt_tokens", "completion_tokens")}
 
-    def affordable(self, requests: Sequence[Request]) -> Sequence[Request]:
-        """As many of the first requests as fit, but at least one."""
-        while len(requests) > 1 and _most(requests) > self._left():
-            requests = requests[:-1]
-        return requests
+    def has_room(self, tokens: int) -> bool:
+        return tokens <= self._left()
+
+    def spent(self, most: int) -> BudgetSpent:
+        """For a call that may take `most` tokens."""
+        lost = f" and {self._lost:,} lost attempt(s)" if self._lost else ""
+        return BudgetSpent(
+            f"The token budget of {self._limit:,} is reached: {self.calls:,} call(s){lost} took "
+            f"{self.prompt_tokens + self.completion_tokens:,} tokens, and the next may take "
+            f"{most:,}. The answers are saved: run the command again to go on, with a larger budget "
+            "if need be. Each call must fit with its whole cap, so a lower --max-tokens "
+            "(`max_tokens` in a recipe) also helps."
+        )
 
     @contextmanager
-    def holding(self, requests: Sequence[Request]) -> Iterator[None]:
-        self._reserve(_most(requests))
-        outer = on_lost.set(partial(self._lose, requests))
+    def holding(self, request: Request) -> Iterator[None]:
+        self._reserve(most_tokens(request))
+        outer = on_lost.set(partial(self._lose, request))
         try:
             yield
         finally:
@@ -62,15 +70,8 @@ class Budget:
     def _reserve(self, most: int) -> None:
         with self._changed:
             self._changed.wait_for(lambda: not self._held or sum(self._held.values()) + most <= self._left())
-            if most > self._left():
-                lost = f" and {self._lost:,} lost attempt(s)" if self._lost else ""
-                raise BudgetSpent(
-                    f"The token budget of {self._limit:,} is reached: {self.calls:,} call(s){lost} took "
-                    f"{self.prompt_tokens + self.completion_tokens:,} tokens, and the next may take "
-                    f"{most:,}. The answers are saved: run the command again to go on, with a larger budget "
-                    "if need be. Each call must fit with its whole cap, so a lower --max-tokens "
-                    "(`max_tokens` in a recipe) also helps."
-                )
+            if not self.has_room(most):
+                raise self.spent(most)
             self._held[get_ident()] = most
 
     def _release(self) -> None:
@@ -78,23 +79,23 @@ class Budget:
             self._held.pop(get_ident(), None)
             self._changed.notify_all()
 
-    def _lose(self, requests: Sequence[Request], tries_again: bool) -> None:
+    def _lose(self, request: Request, tries_again: bool) -> None:
         with self._changed:
             if not self._lost:
                 note(
                     "A call timed out, or its reply was lost. The server may bill such an attempt, so each "
                     "counts at its full cap, in the usage and against the token budget."
                 )
-            self._lost += len(requests)
-            self.prompt_tokens += sum(map(estimate_prompt_tokens, requests))
-            self.completion_tokens += sum(request.max_tokens for request in requests)
+            self._lost += 1
+            self.prompt_tokens += estimate_prompt_tokens(request)
+            self.completion_tokens += request.max_tokens
         self._release()
         if tries_again:
-            self._reserve(_most(requests))
+            self._reserve(most_tokens(request))
 
     def _left(self) -> float:
         return self._limit - self.prompt_tokens - self.completion_tokens
 
 
-def _most(requests: Sequence[Request]) -> int:
-    return sum(estimate_prompt_tokens(request) + request.max_tokens for request in requests)
+def most_tokens(request: Request) -> int:
+    return estimate_prompt_tokens(request) + request.max_tokens

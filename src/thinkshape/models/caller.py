@@ -1,8 +1,8 @@
 """All calls to models go through here: each is saved, counted against the budget, and never made twice."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future
 from contextlib import ExitStack, closing, suppress
 from dataclasses import astuple, dataclass, replace
 from threading import Event, Lock
@@ -12,13 +12,14 @@ from thinkshape.core.errors import Rejected, TooLong
 from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.types import Completion, Model, Request
 from thinkshape.models.budget import Budget, estimate_prompt_tokens
-from thinkshape.models.engines import Engine, LocalEngine
+from thinkshape.models.engines import Engine, LocalEngine, ServedEngine
+from thinkshape.models.feed import Call, Feed
 from thinkshape.models.saved_calls import SavedCalls
-from thinkshape.models.scheduler import Answer, Item, Result, completions, concurrently, in_lockstep
+from thinkshape.models.scheduler import Answer, Item, Result, completions, concurrently, in_turns
 from thinkshape.progress import note, progress_bar
 
-# Items in progress for each place in a local batch, so that the few second calls still fill batches.
-ITEMS_PER_PLACE = 4
+# Calls under way for each place in a local batch, so that one is always waiting to take it.
+CALLS_PER_PLACE = 4
 MAX_ITEMS_IN_PROGRESS = 1024
 
 
@@ -36,12 +37,18 @@ class Caller:
         self.engine = engine
         self._saved, self._budget = saved, budget
         self._by_purpose, self._overrides = by_purpose or {}, overrides or {}
-        self._engines = [engine, *self._by_purpose.values()]
+        self._local = [each for each in (engine, *self._by_purpose.values()) if isinstance(each, LocalEngine)]
+        self._feed = Feed(saved, budget, self._send)
         self._interrupted = Event()
         self._in_flight: dict[str, Lock] = {}
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
-        return completions(self._answer(requests))
+        if not self._local:
+            return completions(self._send([self._route(request) for request in requests]))
+        answers = self._ask(requests)
+        while not all(answer.done() for answer in answers):
+            self._feed.advance()
+        return completions([answer.result() for answer in answers])
 
     def identity(self) -> dict[str, Any]:
         """What decides the answers, for a stage's name."""
@@ -64,16 +71,16 @@ class Caller:
         label: str,
         calls_each: int = 1,
         calls_at_once: int | None = None,
-    ) -> Iterator[tuple[int, Result]]:
+    ) -> Generator[tuple[int, Result], None, None]:
         """`(place, work(item, model))` for every item, in the order in which they finish.
 
         `calls_at_once` is the fewest calls that an item makes together, where that is not `calls_each`.
         """
         reused_before = self._saved.reused
-        if local := [engine for engine in self._engines if isinstance(engine, LocalEngine)]:
-            places = local[0].width * ITEMS_PER_PLACE
+        if self._local:
+            places = self._local[0].width * CALLS_PER_PLACE
             width = min(math.ceil(places / (calls_at_once or calls_each)), MAX_ITEMS_IN_PROGRESS)
-            results = in_lockstep(work, items, width, self._answer)
+            results = in_turns(work, items, width, self._ask, self._feed.advance)
         else:
             results = concurrently(lambda item: work(item, self), items, self.engine.width, self._interrupt)
         with (
@@ -82,7 +89,8 @@ class Caller:
             closing(results),
             ExitStack() as afterwards,
         ):
-            for engine in local:
+            afterwards.callback(self._feed.clear)
+            for engine in self._local:
                 afterwards.callback(engine.model.unload)  # The next stage needs the room.
                 engine.model.on_progress = lambda calls: bar.update(
                     min(calls / calls_each, len(items) - bar.n)
@@ -93,29 +101,38 @@ class Caller:
         if reused := self._saved.reused - reused_before:
             note(f"{label}: {reused:,} answer(s) came from saved calls, in {self._saved.path}.")
 
-    def _answer(self, requests: Sequence[Request]) -> list[Answer]:
-        sent = [self.as_sent(request) for request in requests]
-        keys = [self._key(request) for request in sent]
-        unsaved = {key: request for key, request in zip(keys, sent, strict=True) if key not in self._saved}
-        too_long: dict[str, TooLong] = {}
-        for engine in self._engines:
-            its_own = [request for request in unsaved.values() if self._engine_for(request) is engine]
-            for request, error in engine.send(its_own, self._budget, self._pay):
-                too_long[self._key(request)] = error
-        return [too_long.get(key) or self._saved.use(key) for key in keys]
+    def _ask(self, requests: Sequence[Request]) -> list[Future[Answer]]:
+        return [self._feed.ask(self._route(request)) for request in requests]
 
-    def _pay(self, engine: Engine, batch: Sequence[Request]) -> None:
+    def _send(self, calls: Sequence[Call]) -> list[Answer]:
+        """To servers, all at once."""
+        unsaved = list({call.key: call for call in calls if call.key not in self._saved}.values())
+        width = max((call.engine.width for call in unsaved), default=1)
+        refusals = {unsaved[at].key: refusal for at, refusal in concurrently(self._pay, unsaved, width)}
+        return [refusals.get(call.key) or self._saved.use(call.key) for call in calls]
+
+    def _pay(self, call: Call) -> TooLong | None:
         """A thread whose request is in flight already waits for that answer."""
-        with self._in_flight.setdefault(self._key(batch[0]), Lock()):
-            if not (batch := [request for request in batch if self._key(request) not in self._saved]):
-                return
-            with self._budget.holding(batch):
+        key, request, engine = call
+        assert isinstance(engine, ServedEngine)
+        with engine.places, self._in_flight.setdefault(key, Lock()):
+            if key in self._saved:
+                return None
+            with self._budget.holding(request):
                 if self._interrupted.is_set():
                     raise CancelledError
                 self._saved.check_room()
-                for request, completion in zip(batch, engine.model.generate(batch), strict=True):
-                    self._saved.add(self._key(request), completion)
-                    self._budget.charge(request, completion)
+                try:
+                    (completion,) = engine.model.generate([request])
+                except TooLong as refusal:
+                    return refusal
+                self._saved.add(key, completion)
+                self._budget.charge(request, completion)
+        return None
+
+    def _route(self, request: Request) -> Call:
+        sent = self.as_sent(request)
+        return Call(self._key(sent), sent, self._engine_for(sent))
 
     def _engine_for(self, request: Request) -> Engine:
         return self._by_purpose.get(request.purpose, self.engine)

@@ -1,19 +1,16 @@
 """An engine is a local or served model, with its way of taking many requests. `Engines` opens one."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
 from threading import Semaphore
 from typing import TYPE_CHECKING
 
-from thinkshape.core.errors import LEAST_ROOM, TooLong, Unavailable, UserError
+from thinkshape.core.errors import Unavailable, UserError
 from thinkshape.core.formats import named_format
 from thinkshape.core.settings import Hardware, Server
-from thinkshape.core.types import Request
-from thinkshape.models.budget import Budget, estimate_prompt_tokens
-from thinkshape.models.scheduler import concurrently
 from thinkshape.models.served import ServedModel
 from thinkshape.models.served.address import is_served
 from thinkshape.storage import expand_home
@@ -22,41 +19,15 @@ if TYPE_CHECKING:
     from thinkshape.models.checkpoint import Checkpoint
     from thinkshape.models.local import LocalModel
 
-Pay = Callable[["Engine", Sequence[Request]], None]
-Refusals = list[tuple[Request, TooLong]]
-
-# A model that refills its batch is given several at once, and fewer where the caps are long. They are saved
-# together, so that an interruption changes no later batch, and with it no rounding.
-BATCHES_AT_ONCE, LONG_BATCHES_AT_ONCE, LONG_CAP = 4, 2, 512
 _BILLED = ("max_tokens", "max_completion_tokens", "n_predict", "n")
 
 
+@dataclass(eq=False)
 class LocalEngine:
-    """Answers `width` requests at a time."""
+    """Answers about `width` requests at a time."""
 
-    def __init__(self, model: "LocalModel", width: int) -> None:
-        self.model, self.width = model, width
-
-    def send(self, requests: Sequence[Request], budget: Budget, pay: Pay) -> Refusals:
-        waiting, refusals = [], []
-        for request in requests:
-            try:
-                self.model.check_fits(replace(request, max_tokens=min(request.max_tokens, LEAST_ROOM)))
-                waiting.append(request)
-            except TooLong as error:
-                refusals.append((request, error))
-        waiting.sort(key=estimate_prompt_tokens, reverse=True)  # Prompts of like length need less padding.
-        while waiting:
-            batch = budget.affordable(waiting[: self.width * self._batches_at_once(waiting)])
-            pay(self, batch)
-            del waiting[: len(batch)]
-        return refusals
-
-    def _batches_at_once(self, waiting: Sequence[Request]) -> int:
-        if len(waiting) <= self.width or not self.model.refills:
-            return 1
-        is_long = any(request.max_tokens > LONG_CAP for request in waiting)
-        return LONG_BATCHES_AT_ONCE if is_long else BATCHES_AT_ONCE
+    model: "LocalModel"
+    width: int
 
 
 class ServedEngine:
@@ -64,20 +35,7 @@ class ServedEngine:
 
     def __init__(self, model: ServedModel, width: int) -> None:
         self.model, self.width = model, width
-        self._places = Semaphore(width)
-
-    def send(self, requests: Sequence[Request], budget: Budget, pay: Pay) -> Refusals:
-        refusals = []
-
-        def send_one(request: Request) -> None:
-            with self._places:
-                try:
-                    pay(self, [request])
-                except TooLong as error:
-                    refusals.append((request, error))
-
-        list(concurrently(send_one, requests, self.width))
-        return refusals
+        self.places = Semaphore(width)
 
 
 Engine = LocalEngine | ServedEngine
@@ -91,6 +49,7 @@ class Engines:
     its servers off.
     Its `today` is the day on which it began.
     `markers` open and close the thinking, for a model of no known family.
+    Only with `hardware` may a local model run on vLLM.
     """
 
     precision: str = "auto"
@@ -99,6 +58,7 @@ class Engines:
     served_names: dict[str, str] | None = None
     today: date | None = None
     markers: Sequence[str] | None = None
+    hardware: Hardware | None = None
 
     def __post_init__(self) -> None:
         if self.markers is not None:
@@ -117,7 +77,7 @@ class Engines:
             if self.served_names is not None:
                 model.join_run(self.served_names)
             return ServedEngine(model, server.concurrency)
-        return local_engine(self.checkpoint(name), batch_size)
+        return local_engine(self.checkpoint(name), batch_size, self.hardware)
 
     def checkpoint(self, name: str | Path) -> "Checkpoint":
         path = expand_home(name)
@@ -140,11 +100,13 @@ class Engines:
 
 
 def local_engine(checkpoint: "Checkpoint", batch_size: int, hardware: Hardware | None = None) -> LocalEngine:
-    """Only with `hardware` may it be vLLM, which takes the whole GPU: a teacher has to share it."""
     from thinkshape.models.hardware import process_count, uses_vllm
     from thinkshape.models.local import LocalModel
-    from thinkshape.models.vllm import REQUESTS_AT_ONCE, VllmModel
+    from thinkshape.models.vllm import VllmModel
+    from thinkshape.models.vllm_engine import REQUESTS_AT_ONCE
 
     if hardware and uses_vllm(hardware):
-        return LocalEngine(VllmModel(checkpoint, process_count(hardware)), max(batch_size, REQUESTS_AT_ONCE))
+        return LocalEngine(
+            VllmModel(checkpoint, hardware, batch_size), REQUESTS_AT_ONCE * process_count(hardware)
+        )
     return LocalEngine(LocalModel(checkpoint, batch_size=batch_size), batch_size)

@@ -1,7 +1,8 @@
 """The loop that writes tokens, for evaluation and for rollouts.
 
-It is our own rather than `generate`, because each request has its own cap and seed, and because a finished
-sequence should leave the batch, and give its place to the next, instead of waiting for the longest one.
+A finished sequence leaves the batch and gives its place to the next, which `generate` cannot do.
+transformers' continuous batching can, but has one seed for all requests and makes its batches in a thread,
+by the clock. So its samples change with their neighbours, and sharded processes could not keep in step.
 """
 
 from collections.abc import Callable, Collection, Sequence
@@ -13,7 +14,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from thinkshape.cpu.decoder import PackedDecoder
-from thinkshape.cpu.packing import enable_packing
+from thinkshape.cpu.packing import can_pack
 from thinkshape.models.hardware import spare_memory
 
 # Reading prompts is a pass of its own, so they wait until this share of the batch is free.
@@ -22,6 +23,8 @@ FREE_SHARE = 1 / 8
 CACHE_SHARE = 1 / 2
 # Jobs join only while the cache is no fuller than this, so that they need not leave again at once.
 JOINING_SHARE = 3 / 4
+# Rollouts at once, however large a step is.
+ROLLOUT_WIDTH = 128
 
 
 @dataclass(eq=False)
@@ -29,6 +32,7 @@ class Job:
     """A sequence as it is written. It ends at its cap, with one of `stops`, or when `watch` says so.
 
     `logprobs` gains each token's, unless it is None. `on_progress` gets shares of the job, as they pass.
+    Whatever writes the job calls `on_end`, once it is itself ready for the next.
     """
 
     prompt: list[int]
@@ -39,10 +43,11 @@ class Job:
     watch: Callable[[list[int]], bool] = lambda _: False
     logprobs: list[float] | None = None
     on_progress: Callable[[float], object] = lambda _: None
+    on_end: Callable[["Job"], object] = lambda _: None
     written: list[int] = field(default_factory=list, init=False)
     is_done: bool = field(default=False, init=False)
 
-    def __len__(self) -> int:
+    def length(self) -> int:
         return len(self.prompt) + len(self.written)
 
     def add(self, token: int, logprob: float) -> None:
@@ -96,11 +101,6 @@ class PaddedDecoder:
         return padded.to(self._model.device)
 
 
-def can_refill(model: Any) -> bool:
-    """Whether waiting sequences can join a running batch."""
-    return model.device.type == "cpu" and enable_packing(model)
-
-
 def cached_numbers(config: Any) -> int:
     """The keys and values of one token. A model without attention has none."""
     if not (heads := getattr(config, "num_attention_heads", None)):
@@ -114,10 +114,12 @@ class Batch:
 
     The shortest then wait, and are read again later. On the packed path, a waiting job takes a finished
     one's place, and jobs share a row while their text is the same.
+    `warpers` are transformers', such as that for top-k.
     """
 
-    def __init__(self, model: Any, width: int) -> None:
-        self._model, self._width, self._packs = model, width, can_refill(model)
+    def __init__(self, model: Any, width: int, warpers: Sequence[Any] = ()) -> None:
+        self._warpers = warpers
+        self._model, self._width, self._packs = model, width, can_pack(model)
         token_bytes = cached_numbers(model.config.get_text_config()) * model.dtype.itemsize
         self._room = spare_memory() * CACHE_SHARE / max(token_bytes, 1)  # In tokens.
         self._waiting: list[Job] = []
@@ -132,13 +134,14 @@ class Batch:
         self._waiting.append(job)
         self._generators[job] = torch.Generator().manual_seed(job.seed)
 
-    def step(self) -> list[Job]:
-        """Writes one more token of each job in the batch, and gives those that have ended."""
-        # Sharded weights cannot be gathered in inference mode, which is the faster of the two.
-        with torch.inference_mode() if self._packs else torch.no_grad():
+    def step(self) -> None:
+        """Writes one more token of each job in the batch."""
+        # Inference mode is faster, but cannot gather sharded weights, and has autocast cast in every pass.
+        is_plain = self._model.device.type == "cpu" and not torch.distributed.is_initialized()
+        with torch.inference_mode() if self._packs and is_plain else torch.no_grad():
             rows, logits = self._next_logits()
             generators = [[self._generators[job] for job in row] for row in rows]
-            chosen = _choose(logits, [row[0].temperature for row in rows], generators)
+            chosen = _choose(logits, [row[0].temperature for row in rows], generators, self._warpers)
             is_wanted = any(job.logprobs is not None for row in rows for job in row)
             logprobs = logits.log_softmax(-1).gather(1, chosen) if is_wanted else torch.zeros(chosen.shape)
         self._running, ended = {}, []
@@ -151,7 +154,8 @@ class Batch:
                 else:
                     self._running.setdefault(Branch(row, token), []).append(job)
         self._make_room()
-        return ended
+        for job in ended:
+            job.on_end(job)
 
     def _next_logits(self) -> tuple[list[list[Job]], Tensor]:
         order = _with_fewest_moves(list(self._running))
@@ -170,10 +174,10 @@ class Batch:
         if running and not self._packs:
             return []
         if not self._packs:
-            self._waiting.sort(key=len, reverse=True)  # Prompts of like length need less padding.
-        size, longest = len(running), max(map(len, running), default=0)
+            self._waiting.sort(key=Job.length, reverse=True)  # Prompts of like length need less padding.
+        size, longest = len(running), max(map(Job.length, running), default=0)
         for job in self._waiting[: self._width - size]:
-            longest = max(longest, len(job))
+            longest = max(longest, job.length())
             if size and (size + 1) * longest > self._room * JOINING_SHARE:
                 break
             size += 1
@@ -189,8 +193,8 @@ class Batch:
 
     def _make_room(self) -> None:
         running = [job for row in self._running.values() for job in row]
-        running.sort(key=len, reverse=True)
-        if running and (leaving := running[max(1, int(self._room / len(running[0]))) :]):
+        running.sort(key=Job.length, reverse=True)
+        if running and (leaving := running[max(1, int(self._room / running[0].length())) :]):
             self._waiting[:0] = leaving
             rows = ((at, [job for job in row if job not in leaving]) for at, row in self._running.items())
             self._running = {branch: row for branch, row in rows if row}
@@ -204,9 +208,10 @@ def write(
     stops: Collection[int],
     on_progress: Callable[[float], object] = lambda _: None,
     width: int | None = None,
+    warpers: Sequence[Any] = (),
 ) -> list[list[int]]:
     """Each job's tokens, with the one that stopped it."""
-    batch = Batch(model, width or len(jobs))
+    batch = Batch(model, width or len(jobs), warpers)
     jobs = [replace(job, stops=stops, on_progress=on_progress) for job in jobs]
     for job in jobs:
         batch.add(job)
@@ -215,7 +220,9 @@ def write(
     return [job.written for job in jobs]
 
 
-def _choose(logits: Tensor, temperatures: list[float], generators: list[list[torch.Generator]]) -> Tensor:
+def _choose(
+    logits: Tensor, temperatures: list[float], generators: list[list[torch.Generator]], warpers: Sequence[Any]
+) -> Tensor:
     """For each row, a token for each of its generators, and then padding."""
     chosen = logits.argmax(-1, keepdim=True).repeat(1, max(map(len, generators)))
     if sampled := [row for row, temperature in enumerate(temperatures) if temperature]:
@@ -225,6 +232,8 @@ def _choose(logits: Tensor, temperatures: list[float], generators: list[list[tor
             for column, generator in enumerate(generators[row]):
                 draws[place, column].uniform_(generator=generator)
         scaled = logits[sampled] / logits.new_tensor([[temperatures[row]] for row in sampled])
+        for warper in warpers:
+            scaled = warper(None, scaled)
         running = scaled.softmax(-1).cumsum(-1, dtype=torch.float64)
         chosen[sampled] = torch.searchsorted(running, (1 - draws.to(running)) * running[:, -1:])
     return chosen

@@ -3,6 +3,9 @@
 import ctypes
 import gc
 import platform
+import subprocess
+import sys
+from functools import cache
 from importlib.util import find_spec
 
 import psutil
@@ -11,6 +14,7 @@ import torch
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
 from thinkshape.cpu import hardware as cpu
+from thinkshape.progress import note
 
 
 def device() -> str:
@@ -42,6 +46,22 @@ def uses_vllm(hardware: Hardware) -> bool:
     )
 
 
+def trains_with_vllm(hardware: Hardware) -> bool:
+    """A trainer imports vLLM itself, so `auto` first sees whether that works."""
+    return uses_vllm(hardware) and (hardware.vllm is True or _imports_vllm())
+
+
+@cache
+def _imports_vllm() -> bool:
+    tried = subprocess.run(
+        [sys.executable, "-P", "-c", "from vllm import LLM"], capture_output=True, text=True
+    )
+    if tried.returncode:
+        cause = tried.stderr.strip().rpartition("\n")[2]
+        note(f"vLLM is installed, but cannot be imported ({cause}). Training goes on without it.")
+    return not tried.returncode
+
+
 def memory_of_each(processes: int) -> int:
     """The bytes that one of so many processes can have."""
     if device() == "cuda":
@@ -49,17 +69,19 @@ def memory_of_each(processes: int) -> int:
     return int(psutil.virtual_memory().total // processes)
 
 
-def spare_memory() -> int:
-    """The bytes that this process can still take. Sharded processes must act alike, so all get the least."""
-    processes = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
+def gpu_memory() -> int:
+    """In bytes. With no GPU, the machine's own memory stands in."""
     if device() == "cuda":
-        spare = torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
-    else:
-        spare = psutil.virtual_memory().available // processes
-    each = [int(spare)] * processes
-    if processes > 1:
-        torch.distributed.all_gather_object(each, int(spare))
-    return min(each)
+        return int(torch.cuda.get_device_properties(0).total_memory)
+    return int(psutil.virtual_memory().total)
+
+
+def spare_memory() -> int:
+    """The bytes that this process can still take."""
+    if device() == "cuda":
+        return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
+    processes = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
+    return int(psutil.virtual_memory().available // processes)
 
 
 def check_machine(hardware: Hardware, trains: bool) -> None:

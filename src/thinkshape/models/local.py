@@ -1,8 +1,9 @@
 """Generation with local weights."""
 
+import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, Protocol
 
 from thinkshape.core.errors import LEAST_ROOM
 from thinkshape.core.settings import ROOM_TO_THINK
@@ -10,7 +11,7 @@ from thinkshape.core.types import Completion, Request
 from thinkshape.cpu.int8 import store_in_int8
 from thinkshape.cpu.layouts import store_by_columns, store_in_blocks
 from thinkshape.models.checkpoint import Checkpoint
-from thinkshape.models.generation import Batch, Job, can_refill
+from thinkshape.models.generation import Batch, Job
 from thinkshape.models.hardware import device
 from thinkshape.models.watch import Watch
 
@@ -22,28 +23,38 @@ def load_to_generate(checkpoint: Checkpoint) -> Any:
     return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
 
 
-class LocalModel:
-    """Generates the requests that it is given as one batch, or with `batch_size` so many at a time.
+class Runner(Protocol):
+    """Our own loop, or vLLM."""
 
-    The checkpoint's weights are loaded by the first call, unless `weights` stand in for them.
+    def add(self, job: Job) -> None: ...
+
+    def step(self) -> None: ...
+
+
+class LocalModel:
+    """Writes all the requests that it has been given together, or with `batch_size` so many at a time.
+
+    The checkpoint's weights are loaded by the first call, unless `weights` or a `runner` stand in.
     `on_progress` is told how much more of a request is done, as a share of its cap.
     """
 
-    def __init__(self, checkpoint: Checkpoint, weights: Any = None, batch_size: int | None = None) -> None:
+    def __init__(
+        self,
+        checkpoint: Checkpoint,
+        weights: Any = None,
+        batch_size: int | None = None,
+        runner: Runner | None = None,
+    ) -> None:
         self.checkpoint, self._batch_size = checkpoint, batch_size
         self.on_progress: Callable[[float], object] = lambda _: None
         self._chat = checkpoint.chat
-        self._weights = weights
+        self._weights, self._given_runner = weights, runner
+        self._batch: Batch | None = None
 
     @property
     def fingerprint(self) -> str:
         markers = self._chat.markers or ()
         return " ".join([self.checkpoint.fingerprint, self.checkpoint.generation_precision, *markers])
-
-    @property
-    def refills(self) -> bool:
-        """Whether it gains from being given more than a batch."""
-        return self._batch_size is not None and can_refill(self._model)
 
     def can_continue(self) -> bool:
         return True
@@ -61,13 +72,33 @@ class LocalModel:
         self._prompt(request, room, what, cure)
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
-        begun = [self._begin(request) for request in requests]
-        if begun:
-            self._write([job for job, _ in begun])
-        return [self._completion(*each) for each in begun]
+        done: dict[int, Completion] = {}
+        jobs = [self._job(request, partial(done.__setitem__, at)) for at, request in enumerate(requests)]
+        for job in jobs:
+            self._runner().add(job)
+        while len(done) < len(requests):
+            self.step()
+        return [done[at] for at in range(len(requests))]
+
+    def submit(self, request: Request, on_done: Callable[[Completion], object]) -> None:
+        """`on_done` is called from a later `step`."""
+        job = self._job(request, on_done)
+        self._runner().add(job)
+
+    def step(self) -> None:
+        self._runner().step()
 
     def unload(self) -> None:
+        """Drops the requests that it has not finished, and frees its memory."""
+        self._batch = None
         self.__dict__.pop("_model", None)
+
+    def _runner(self) -> Runner:
+        if self._given_runner is not None:
+            return self._given_runner
+        if not self._batch:  # A new one measures the free memory anew.
+            self._batch = Batch(self._model, self._batch_size or sys.maxsize)
+        return self._batch
 
     @cached_property
     def _model(self) -> Any:
@@ -82,11 +113,11 @@ class LocalModel:
         self.checkpoint.check_fits(len(prompt) + room, f"{what}, with {room:,} tokens to answer in,", cure)
         return prompt, is_open
 
-    def _begin(self, request: Request) -> tuple[Job, Watch]:
+    def _job(self, request: Request, on_done: Callable[[Completion], object]) -> Job:
         """With the cap lowered to what the context leaves."""
         prompt, thinking_open = self._prompt(request, min(request.max_tokens, LEAST_ROOM))
         watch, context = Watch(self._chat, request, thinking_open), self.checkpoint.context_length
-        job = Job(
+        return Job(
             prompt,
             min(request.max_tokens, context - len(prompt)) if context else request.max_tokens,
             request.temperature,
@@ -95,15 +126,8 @@ class LocalModel:
             watch,
             logprobs=[] if request.logprobs else None,
             on_progress=self.on_progress,
+            on_end=lambda job: on_done(self._completion(job, watch)),
         )
-        return job, watch
-
-    def _write(self, jobs: Sequence[Job]) -> None:
-        batch = Batch(self._model, self._batch_size or len(jobs))
-        for job in jobs:
-            batch.add(job)
-        while batch:
-            batch.step()
 
     def _completion(self, job: Job, watch: Watch) -> Completion:
         has_ended = job.written[-1] in job.stops
@@ -117,5 +141,5 @@ class LocalModel:
             finish_reason="stop" if has_ended or watch.found_stop else "length",
             thinking_open=watch.thinking_open,
             logprob=None if job.logprobs is None else sum(job.logprobs[: watch.text_tokens(ids)], 0.0),
-            **({"cancelled": True} if watch.found_loop else {}),
+            cancelled=watch.found_loop,
         )

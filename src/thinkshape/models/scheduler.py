@@ -57,54 +57,64 @@ def concurrently(
         raise failure
 
 
-def in_lockstep(
+def in_turns(
     work: Callable[[Item, Model], Result],
     items: Sequence[Item],
     width: int,
-    answer: Callable[[Sequence[Request]], list[Answer]],
+    ask: Callable[[Sequence[Request]], list[Future[Answer]]],
+    advance: Callable[[], object],
 ) -> Generator[tuple[int, Result], None, None]:
-    """For local models. Items take turns until each waits for the model, which then answers all at once.
+    """For local models. An item goes on as soon as it has its answers, and a new one takes a finished one's
+    place. While all wait, `advance` works until there is an answer.
 
     One thread runs at a time, so the batches are the same in every run.
     """
-    for first in range(0, len(items), width):
-        tasks = {place: _Task() for place in range(first, min(first + width, len(items)))}
-        try:
-            for place, task in tasks.items():
-                task.begin(partial(work, items[place], task))
-            while tasks:
-                for place in [place for place, task in tasks.items() if task.result.done()]:
+    waiting, tasks = enumerate(items), dict[int, _Task]()
+    try:
+        while True:
+            for place, item in islice(waiting, width - len(tasks)):
+                tasks[place] = task = _Task(ask)
+                task.begin(partial(work, item, task))
+            if not tasks:
+                return
+            if not (ready := [place for place, task in tasks.items() if task.is_ready()]):
+                advance()
+            for place in ready:
+                if tasks[place].result.done():
                     yield place, tasks.pop(place).result.result()
-                answers = iter(answer([request for task in tasks.values() for request in task.requests]))
-                for task in tasks.values():
-                    task.resume(list(islice(answers, len(task.requests))))
-        finally:
-            for task in tasks.values():
-                task.answers.cancel()
+                else:
+                    tasks[place].resume()
+    finally:
+        for task in tasks.values():
+            task.turn.cancel()
 
 
 class _Task:
     """One item's work, and the Model that it calls."""
 
-    def __init__(self) -> None:
+    def __init__(self, ask: Callable[[Sequence[Request]], list[Future[Answer]]]) -> None:
         self.result: Future[Any] = Future()
-        self.requests: Sequence[Request] = ()
-        self.answers: Future[list[Answer]] = Future()
+        self.turn: Future[None] = Future()
+        self._ask, self._answers = ask, list[Future[Answer]]()
         self._paused: SimpleQueue[object] = SimpleQueue()
         self.result.add_done_callback(self._paused.put)
 
     def generate(self, requests: Sequence[Request]) -> list[Completion]:
-        self.requests, answers = requests, self.answers
+        self._answers, turn = self._ask(requests), self.turn
         self._paused.put(None)
-        return completions(answers.result())
+        turn.result()
+        return completions([answer.result() for answer in self._answers])
+
+    def is_ready(self) -> bool:
+        return all(answer.done() for answer in self._answers)
 
     def begin(self, work: Callable[[], Any]) -> None:
         _start(work, self.result)
         self._paused.get()
 
-    def resume(self, answers: list[Answer]) -> None:
-        awaited, self.answers = self.answers, Future()
-        awaited.set_result(answers)
+    def resume(self) -> None:
+        turn, self.turn = self.turn, Future()
+        turn.set_result(None)
         self._paused.get()
 
 

@@ -1,85 +1,153 @@
-"""Generation with local weights through vLLM. Prompts and replies pass as tokens, so the text is the same."""
+"""Local weights on vLLM: how a model lies on the GPUs, and which one has them.
 
-import math
-from collections.abc import Sequence
-from functools import cached_property
+Prompts and replies pass as tokens, so the text is that of our own loop.
+"""
+
+import os
 from typing import Any
+
+import psutil
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
 from thinkshape.models.checkpoint import Checkpoint
-from thinkshape.models.generation import Job
-from thinkshape.models.hardware import free_memory, process_count
-from thinkshape.models.local import LocalModel
+from thinkshape.models.generation import cached_numbers
+from thinkshape.models.hardware import free_memory, gpu_memory, process_count
+from thinkshape.models.local import LocalModel, Runner
+from thinkshape.models.vllm_engine import Copies, Process, VllmFailed
+from thinkshape.progress import note
 
-# vLLM makes its own batches. This many requests keep it busy, and are then saved.
-REQUESTS_AT_ONCE = 256
+# vLLM's part of a GPU, and of what a trainer leaves of one.
+SHARE, SHARE_OF_ROOM = 0.85, 0.9
+# A model is split over more GPUs until its weights take no more of that part. The rest is for the KV cache.
+WEIGHTS_SHARE = 3 / 4
+# Guesses, for each GPU: what an engine needs beside its weights and KV cache, and what it keeps asleep.
+WORKING_BYTES, ASLEEP_BYTES = 3 * 2**29, 2**30
+KEPT_ENGINES = 2
+
+_engines: dict[str, Copies] = {}  # The one that was used last comes last.
+_failed: set[str] = set()
 
 
-def rollout_settings(checkpoint: Checkpoint, hardware: Hardware, longest: int) -> dict[str, Any]:
-    """For TRL. A model that is sharded for training is too large for vLLM's share of one GPU."""
-    gpus = 1 if hardware.strategy == "ddp" else process_count(hardware)
+class VllmModel(LocalModel):
+    """All that name one model share its engine, which sleeps between stages and while another works."""
+
+    def __init__(self, checkpoint: Checkpoint, hardware: Hardware, batch_size: int | None = None) -> None:
+        if checkpoint.generates_in_int8:
+            raise UserError("vLLM does not generate in int8. Choose another precision, or switch vLLM off.")
+        super().__init__(checkpoint, batch_size=batch_size)
+        self._gpus, self._is_required = process_count(hardware), hardware.vllm is True
+
+    def unload(self) -> None:
+        super().unload()
+        if self._key in _engines:
+            _put_aside(self._key)
+
+    @property
+    def _key(self) -> str:
+        return f"{self.checkpoint.fingerprint} {self.checkpoint.precision} {self._gpus}"
+
+    def _runner(self) -> Runner:
+        key = self._key
+        if key in _engines and not (_engines[key].is_asleep or _engines[key].is_closed):
+            return _engines[key]
+        for other in list(_engines):
+            while _engines[other] and not _engines[other].is_closed:
+                _engines[other].step()
+            _put_aside(other)
+        if self._is_required or key not in _failed:
+            try:
+                return self._wake()
+            except VllmFailed as error:
+                if self._is_required:
+                    raise
+                _failed.add(key)
+                note(f"{error} For now, {self.checkpoint.name} runs without it, which is slower.")
+        return super()._runner()
+
+    def _wake(self) -> Copies:
+        free_memory()
+        engine = _engines.pop(self._key, None)
+        while len(_engines) >= KEPT_ENGINES:
+            _engines.pop(next(iter(_engines))).close()
+        if engine is None:
+            engine = self._start()
+        engine.wake()
+        _engines[self._key] = engine
+        return engine
+
+    def _start(self) -> Copies:
+        checkpoint, visible = self.checkpoint, os.environ.get("CUDA_VISIBLE_DEVICES")
+        gpus = visible.split(",") if visible else list(map(str, range(self._gpus)))
+        size = gpus_for_copy(checkpoint, self._gpus, SHARE * gpu_memory())
+        options = engine_options(checkpoint) | {
+            "model": checkpoint.repo,
+            "trust_remote_code": checkpoint.trust_remote_code,
+            "tensor_parallel_size": size,
+            "gpu_memory_utilization": SHARE,
+            "enable_sleep_mode": True,
+            "max_model_len": -1,  # As much of the model's context as fits.
+            "revision": checkpoint.revision,
+            "tokenizer_revision": checkpoint.revision,
+        }
+        note(f"Starting vLLM for {checkpoint.name}.")
+        firsts = range(0, self._gpus - size + 1, size)
+        return Copies(
+            [Process(options, gpus[first : first + size]) for first in firsts],
+            weight_bytes(checkpoint) * len(firsts),
+        )
+
+
+def _put_aside(key: str) -> None:
+    """It sleeps if its weights take at most half of the machine's free memory, and else it ends."""
+    engine = _engines[key]
+    if engine.is_asleep or 2 * engine.weight_bytes <= psutil.virtual_memory().available:
+        engine.sleep()
+    else:
+        engine.close()
+    if engine.is_closed:
+        del _engines[key]
+
+
+def engine_options(checkpoint: Checkpoint) -> dict[str, Any]:
+    """For every engine, a trainer's too: our precision, no sampling defaults, and no tower for images."""
+    return {"dtype": checkpoint.precision, "generation_config": "vllm", "language_model_only": True}
+
+
+def rollout_settings(
+    checkpoint: Checkpoint, hardware: Hardware, longest: int, room: int | None = None
+) -> dict[str, Any]:
+    """For TRL. `room` is what the trainer leaves of each GPU between its passes, in bytes."""
+    part = SHARE_OF_ROOM * (gpu_memory() / 3 if room is None else room)
+    processes = process_count(hardware)
     return {
         "use_vllm": True,
         "vllm_max_model_length": longest,
-        "vllm_tensor_parallel_size": _gpus_for(checkpoint, gpus),
+        "vllm_enable_sleep_mode": True,
+        "vllm_gpu_memory_utilization": max(round(part / gpu_memory(), 2), 0.01),
+        "vllm_tensor_parallel_size": gpus_for_copy(checkpoint, processes, part),
         # By default, the mismatch between the engines is multiplied up over a completion, against long ones.
         "vllm_importance_sampling_mode": "token_truncate",
     }
 
 
-def _gpus_for(checkpoint: Checkpoint, gpus: int) -> int:
-    return math.gcd(gpus, checkpoint.text_config.num_attention_heads)
+def gpus_for_copy(checkpoint: Checkpoint, gpus: int, part: float) -> int:
+    """The fewest that hold the model, where vLLM has `part` bytes of each. They must divide its heads."""
+    heads = getattr(checkpoint.text_config, "num_attention_heads", None) or 1
+    sizes = [size for size in range(1, gpus + 1) if gpus % size == heads % size == 0]
+    weights = weight_bytes(checkpoint)
+    return next((size for size in sizes if weights / size <= WEIGHTS_SHARE * part), sizes[-1])
 
 
-class VllmModel(LocalModel):
-    def __init__(self, checkpoint: Checkpoint, gpus: int) -> None:
-        if checkpoint.generates_in_int8:
-            raise UserError("vLLM does not generate in int8. Choose another precision, or switch vLLM off.")
-        super().__init__(checkpoint)
-        self._gpus = gpus
+def least_bytes(checkpoint: Checkpoint, gpus: int, longest: int) -> int:
+    """What vLLM needs of each GPU for one sequence, with the model split as far as it can be."""
+    cache = longest * cached_numbers(checkpoint.text_config) * _number_size(checkpoint)
+    return (weight_bytes(checkpoint) + cache) // gpus_for_copy(checkpoint, gpus, 0) + WORKING_BYTES
 
-    def unload(self) -> None:
-        super().unload()
-        free_memory()
 
-    @cached_property
-    def _model(self) -> Any:
-        from vllm import LLM
+def weight_bytes(checkpoint: Checkpoint) -> int:
+    return int(checkpoint.outline().num_parameters()) * _number_size(checkpoint)
 
-        free_memory()
-        return LLM(
-            model=self.checkpoint.name,
-            dtype=self.checkpoint.precision,
-            trust_remote_code=self.checkpoint.trust_remote_code,
-            tensor_parallel_size=_gpus_for(self.checkpoint, self._gpus),
-            max_model_len=-1,  # As much of the model's context as fits.
-            generation_config="vllm",
-        )
 
-    def _write(self, jobs: Sequence[Job]) -> None:
-        from vllm import SamplingParams
-        from vllm.sampling_params import RequestOutputKind
-
-        engine = self._model.llm_engine
-        for place, job in enumerate(jobs):
-            job.max_tokens = min(job.max_tokens, engine.model_config.max_model_len - len(job.prompt))
-            settings = SamplingParams(
-                max_tokens=job.max_tokens,
-                temperature=job.temperature,
-                seed=job.seed,
-                stop_token_ids=list(job.stops),
-                ignore_eos=True,
-                detokenize=False,
-                logprobs=None if job.logprobs is None else 0,
-                output_kind=RequestOutputKind.DELTA,
-            )
-            engine.add_request(str(place), {"prompt_token_ids": job.prompt}, settings)
-        while engine.has_unfinished_requests():
-            for output in engine.step():
-                job, more = jobs[int(output.request_id)], output.outputs[0]
-                for place, token in enumerate(more.token_ids):
-                    if not job.is_done:
-                        job.add(token, more.logprobs[place][token].logprob if more.logprobs else 0.0)
-                if job.is_done and not output.finished:
-                    engine.abort_request([output.request_id])
+def _number_size(checkpoint: Checkpoint) -> int:
+    return 4 if checkpoint.precision == "float32" else 2

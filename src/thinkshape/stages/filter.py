@@ -3,8 +3,10 @@
 import json
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 from typing import Any, Self
 
 from thinkshape.core.errors import UserError, did_you_mean
@@ -61,18 +63,19 @@ class FilterStage(Stage):
         ).or_outdated(setup)
 
     def run(self, setup: Setup, folder: Path) -> FilterSummary:
-        problems, rates = setup.problems.rollouts, self.rates or self._sampled_rates(setup)
-        low, high, seed = self.settings.min, self.settings.max, setup.recipe.seed
-        band = [place for place, rate in enumerate(rates) if low <= rate <= high]
-        band.sort(key=lambda place: seed_from(seed, transcript(problems[place])))
+        problems, low, high = setup.problems.rollouts, self.settings.min, self.settings.max
+        seeds = [seed_from(setup.recipe.seed, transcript(problem)) for problem in problems]
+        order = sorted(range(len(problems)), key=seeds.__getitem__)
+        rates = dict(enumerate(self.rates)) if self.rates else self._sampled_rates(setup, order)
+        band = [place for place in order if place in rates and low <= rates[place] <= high]
         kept = set(band[: self.settings.limit])
         rows = [
-            {"id": problem.id, "pass_rate": rates[place], "kept": place in kept}
+            {"id": problem.id, "pass_rate": rates.get(place), "kept": place in kept}
             for place, problem in enumerate(problems)
         ]
         write_jsonl(folder / PASS_RATES, rows)
-        below, above = sum(rate < low for rate in rates), sum(rate > high for rate in rates)
-        return FilterSummary(read=len(rows), kept=len(kept), below=below, above=above)
+        below, above = sum(rate < low for rate in rates.values()), sum(rate > high for rate in rates.values())
+        return FilterSummary(read=len(rates), kept=len(kept), below=below, above=above)
 
     def check(self, setup: Setup) -> None:
         if not self.rates:
@@ -94,15 +97,28 @@ class FilterStage(Stage):
         problems, prompt = setup.problems.rollouts, setup.training_prompt
         return generation_needs(setup, problems, prompt, self.grpo.cap, self.settings.batch_size)
 
-    def _sampled_rates(self, setup: Setup) -> list[float]:
-        def sample(problem: Problem, model: Model) -> list[Completion]:
-            return model.generate(self._requests(setup, problem))
+    def _sampled_rates(self, setup: Setup, order: Sequence[int]) -> dict[int, float]:
+        """Of the first problems in `order`, until `limit` of them are in the band.
 
-        problems, count = setup.problems.rollouts, self.settings.samples
-        rates = [0.0] * len(problems)
-        for place, samples in self._caller(setup).each(sample, problems, "filter", calls_each=count):
-            prefetch(setup.verifier, ((problems[place], one) for one in samples))
-            rates[place] = sum(judge(problems[place], one, setup.verifier).correct for one in samples) / count
+        Later ones that happen to finish sooner do not count, which would favour short answers.
+        """
+
+        def sample(place: int, model: Model) -> list[Completion]:
+            return model.generate(self._requests(setup, problems[place]))
+
+        problems, settings, in_band = setup.problems.rollouts, self.settings, 0
+        finished: dict[int, float] = {}
+        rates: dict[int, float] = {}
+        with closing(self._caller(setup).each(sample, order, "filter", settings.samples)) as results:
+            for turn, samples in results:
+                problem = problems[order[turn]]
+                prefetch(setup.verifier, ((problem, one) for one in samples))
+                finished[turn] = fmean(judge(problem, one, setup.verifier).correct for one in samples)
+                while (first := len(rates)) in finished:
+                    rates[order[first]] = finished[first]
+                    in_band += settings.min <= finished[first] <= settings.max
+                    if in_band == settings.limit:
+                        return rates
         return rates
 
     def _requests(self, setup: Setup, problem: Problem) -> list[Request]:

@@ -1,36 +1,38 @@
 """All that uses or replaces private parts of TRL's and transformers' trainers. Objectives are untouched.
 
-On a GPU, the only override is `GrpoTrainer`'s, for tied groups. On a CPU, the packed trainers take the
-packed path wherever it gives what TRL's own would.
+On a GPU, the overrides are `GrpoTrainer`'s, for rollouts and tied groups. On a CPU, the packed trainers also
+take the packed path wherever it gives what TRL's own would.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import torch
 from peft.helpers import disable_input_dtype_casting
-from torch.distributed.fsdp import FSDPModule
-from trl.trainer.grpo_trainer import GRPOTrainer
-from trl.trainer.sft_trainer import SFTTrainer
-from trl.trainer.utils import split_tensor_dict
+from transformers import MinPLogitsWarper, TopKLogitsWarper, TopPLogitsWarper
 
+from thinkshape.core.types import Model
 from thinkshape.cpu.packing import can_score, enable_packing, score_targets
-from thinkshape.models.generation import Job, write
+from thinkshape.models.checkpoint import Checkpoint
+from thinkshape.models.generation import ROLLOUT_WIDTH, Job, write
+from thinkshape.models.local import LocalModel
+from thinkshape.training import colocated
 from thinkshape.training.config import NO_LOSS
+from thinkshape.training.processes import Team, in_step
 
-# TRL's settings that the packed path does not implement.
+with colocated.vllm_hidden():
+    from trl.models.utils import unwrap_model_for_generation
+    from trl.trainer.grpo_trainer import GRPOTrainer
+    from trl.trainer.sft_trainer import SFTTrainer
+    from trl.trainer.utils import split_tensor_dict
+
+# TRL's settings that our own paths do not implement.
 _CHANGE_THE_PASS = ("torch_compile", "use_liger_kernel", "neftune_noise_alpha")
 _CHANGE_THE_SFT_LOSS = ("label_smoothing_factor", "padding_free")
 _CHANGE_THE_SCORES = ("cast_lm_head_to_fp32", "entropy_coef", "use_adaptive_entropy", "use_vllm")
-_CHANGE_THE_SAMPLES = (
-    "generation_kwargs",
-    "min_p",
-    "top_k",
-    "use_transformers_continuous_batching",
-    "use_vllm",
-)
+_CHANGE_THE_SAMPLES = ("generation_kwargs", "use_transformers_continuous_batching", "use_vllm")
 
 
 def sft_class(config: Any) -> Any:
@@ -47,7 +49,7 @@ def use_one_gpu(config: Any) -> None:
 
 
 class _Weights:
-    """A trainer's weights at full precision. It overrides nothing."""
+    """A trainer's weights, to save and to validate. It overrides nothing."""
 
     def save_weights(self: Any, folder: Path) -> Path:
         """Every process takes part, since the weights may be sharded. The first one writes."""
@@ -65,6 +67,25 @@ class _Weights:
         return folder
 
     @contextmanager
+    def as_model(
+        self: Any, start: Checkpoint, batch_size: int, vllm: dict[str, Any] | None = None
+    ) -> Iterator[Model]:
+        """On the trainer's own vLLM, or on one that is started with the settings `vllm`, or else without."""
+        if vllm and not hasattr(self, "vllm_generation"):
+            self.vllm_generation = colocated.start_for_validation(self, start, vllm)
+        engine = getattr(self, "vllm_generation", None)
+        if engine and engine.mode == "colocate":
+            with colocated.awake(engine, start) as model:
+                yield Team(model, self.accelerator, engine.tensor_parallel_size)
+        else:
+            with self.as_saved() as weights:
+                model = LocalModel(start, weights, batch_size)
+                yield Team(model, self.accelerator, during=lambda: self._in_step(weights))
+
+    def _in_step(self: Any, model: Any) -> AbstractContextManager[None]:
+        return in_step(model) if self.is_fsdp_enabled or self.is_deepspeed_enabled else nullcontext()
+
+    @contextmanager
     def as_saved(self: Any) -> Iterator[Any]:
         """The model without Accelerate's autocast, which rounds float32 weights to bfloat16 in every pass."""
         model = self.accelerator.unwrap_model(self.model)
@@ -74,9 +95,7 @@ class _Weights:
             yield model.eval()
         finally:
             model.forward = mixed
-        for module in model.train().modules():
-            if isinstance(module, FSDPModule):  # With no backward pass, some would stay gathered.
-                module.reshard()
+        model.train()
 
 
 class SftTrainer(_Weights, SFTTrainer):
@@ -84,6 +103,37 @@ class SftTrainer(_Weights, SFTTrainer):
 
 
 class GrpoTrainer(_Weights, GRPOTrainer):
+    def __init__(self, *, args: Any, start: Checkpoint | None = None, **named: Any) -> None:
+        if args.use_vllm:
+            colocated.show_vllm(start)
+        super().__init__(args=args, **named)
+        if args.use_vllm and start:
+            colocated.match_names(self.vllm_generation, start)
+
+    def _generate_single_turn(self: Any, prompt_ids: Any, *rest: Any, **named: Any) -> Any:
+        """`generate` takes a whole step at once, and keeps every row until the longest ends."""
+        args = self.args
+        if _is_changed(args, _CHANGE_THE_SAMPLES) or args.repetition_penalty != 1:
+            stock: Any = super()
+            return stock._generate_single_turn(prompt_ids, *rest, **named)
+        # The seeds come from torch's own generator, which a checkpoint saves.
+        seeds = torch.randint(2**62, (len(prompt_ids),)).tolist()
+        jobs = [
+            Job(prompt, args.max_completion_length, args.temperature, seed)
+            for prompt, seed in zip(prompt_ids, seeds, strict=True)
+        ]
+        gathered = unwrap_model_for_generation(
+            self.model_wrapped,
+            self.accelerator,
+            args.ds3_gather_for_generation,
+            gradient_checkpointing_kwargs=args.gradient_checkpointing_kwargs,
+        )
+        was_training = self.model.training
+        with gathered as model, _autocast(self), self._in_step(model.eval()):
+            written = write(model, jobs, self.eos_token_ids, width=ROLLOUT_WIDTH, warpers=_warpers(args))
+        model.train(was_training)
+        return written, None, None
+
     def _calculate_rewards(self, *given: Any, **named: Any) -> Any:
         """TRL does not keep the rewards, which the next method needs."""
         stock: Any = super()
@@ -141,25 +191,6 @@ class PackedGrpoTrainer(GrpoTrainer):
         inputs = self._buffered_inputs[place]
         return inputs if args.beta else _without_idle_rows(inputs)
 
-    def _generate_single_turn(self: Any, prompt_ids: Any, *rest: Any, **named: Any) -> Any:
-        """`generate` reads a group's prompt once for each sample, and waits for the longest."""
-        args = self.args
-        if not (args.top_p == args.repetition_penalty == 1 and _packs(self, self.model, _CHANGE_THE_SAMPLES)):
-            stock: Any = super()
-            return stock._generate_single_turn(prompt_ids, *rest, **named)
-        # The seeds come from torch's own generator, which a checkpoint saves.
-        seeds = torch.randint(2**62, (len(prompt_ids),)).tolist()
-        jobs = [
-            Job(prompt, args.max_completion_length, args.temperature, seed)
-            for prompt, seed in zip(prompt_ids, seeds, strict=True)
-        ]
-        model = self.accelerator.unwrap_model(self.model)
-        was_training = model.training
-        with _autocast(self):
-            written = write(model.eval(), jobs, self.eos_token_ids, on_progress=lambda _: None)
-        model.train(was_training)
-        return written, None, None
-
     def _get_per_token_logps_and_entropies(
         self, model: Any, input_ids: Any, attention_mask: Any, logits_to_keep: Any, *rest: Any, **named: Any
     ) -> Any:
@@ -188,8 +219,18 @@ class PackedGrpoTrainer(GrpoTrainer):
         return padded(scores), padded(entropies) if with_entropy else None, None
 
 
+def _warpers(args: Any) -> list[Any]:
+    top_p = None if args.top_p == 1 else args.top_p
+    chosen = ((TopKLogitsWarper, args.top_k), (TopPLogitsWarper, top_p), (MinPLogitsWarper, args.min_p))
+    return [warper(value) for warper, value in chosen if value]
+
+
+def _is_changed(args: Any, settings: tuple[str, ...]) -> bool:
+    return any(getattr(args, setting) for setting in settings)
+
+
 def _packs(trainer: Any, model: Any, unless: tuple[str, ...]) -> bool:
-    is_changed = any(getattr(trainer.args, setting) for setting in (*_CHANGE_THE_PASS, *unless))
+    is_changed = _is_changed(trainer.args, (*_CHANGE_THE_PASS, *unless))
     return not is_changed and enable_packing(trainer.accelerator.unwrap_model(model))
 
 
@@ -205,6 +246,8 @@ def _autocast(trainer: Any) -> Iterator[None]:
     """PEFT would copy each adapter's input to float32, only for autocast to copy it back."""
     with (
         trainer.accelerator.autocast(),
-        disable_input_dtype_casting(trainer.model, active=torch.is_autocast_enabled("cpu")),
+        disable_input_dtype_casting(
+            trainer.model, active=torch.is_autocast_enabled(trainer.args.device.type)
+        ),
     ):
         yield
