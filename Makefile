@@ -8,9 +8,10 @@ LLAMA := .llama/env
 FLOOR := $(shell sed -nE 's/.*"transformers>=([0-9.]+).*/\1/p' pyproject.toml)
 TRAINING_TESTS := $(addprefix tests/,models/test_local.py models/test_objectives.py models/test_packed.py \
 	stages/test_attention.py stages/test_grpo.py stages/test_run.py test_trl_reward.py)
+VLLM := 0.35.0
 VERL := tests/verl_bundle/real_verl
 
-.PHONY: bench demo demo-diversity gsm8k-small test test-floor lint check-extras check-install check-verl install lock llama-server
+.PHONY: bench demo demo-diversity gsm8k-small test test-floor lint check-extras check-install check-verl install lock llama-server vllm-source
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -28,7 +29,7 @@ gsm8k-small: $(INSTALLED)
 bench: $(INSTALLED) llama-server
 	$(BIN)/python benchmarks/speed $(DATA) $(ROWS)
 
-test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server
+test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server vllm-source
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # The oldest transformers that we allow, which is the one that vLLM brings.
@@ -79,6 +80,16 @@ $(MERMAID)/node_modules/.package-lock.json: $(MERMAID)/package-lock.json
 llama-server:
 	if [ ! -x $(LLAMA)/bin/llama-server ] && ! command -v llama-server >/dev/null && command -v micromamba >/dev/null; \
 	then micromamba create -q -y -p $(CURDIR)/$(LLAMA) -c conda-forge 'llama.cpp=9222=cpu*'; fi
+
+# The tests check our calls against vLLM's source. Only its Python files are kept, and nothing is installed.
+vllm-source: .vllm/vllm-$(VLLM).dist-info
+
+.vllm/vllm-$(VLLM).dist-info: | $(INSTALLED)
+	rm -rf .vllm
+	$(BIN)/pip download --quiet --no-deps --only-binary=:all: --platform manylinux_2_28_x86_64 --dest .vllm vllm==$(VLLM)
+	$(BIN)/python -c "import glob, zipfile; wheel = zipfile.ZipFile(*glob.glob('.vllm/*.whl')); \
+		wheel.extractall('.vllm', [name for name in wheel.namelist() if name.endswith(('.py', '/METADATA'))])"
+	rm .vllm/*.whl
 
 # Record the versions in .venv. torch loses its build tag, so that each machine takes its own build.
 lock:
