@@ -6,7 +6,7 @@ fail: the loss is beyond the margin, or AFTER saves no tokens and gains no accur
 The loss is of accuracy on the problems that have a reference, and of agreement on the others. Where there
 are both, the larger part and all problems pooled must be within the margin, and either part can fail. Each
 verdict must hold over the whole of its intervals, and however the outputs in doubt are counted. Anything else
-is inconclusive. `_readings` has the doubts, and `_verdict` the rule.
+is inconclusive. `readings_of` has the doubts, and `_verdict` the rule.
 """
 
 import math
@@ -49,8 +49,9 @@ from thinkshape.tasks import Verifier
 
 # Raise it with any change to the rule. A report then works out a run's saved verdicts again.
 RULE_REVISION = 5
-# A model may be to blame for running into the cap or saying nothing, but not for these.
-NO_FAULT = (Unknown.FAILED, Unknown.TIMED_OUT, Unknown.DISPUTED, Unknown.UNGRADED, Unknown.INCOMPARABLE)
+# A model may be to blame for running into the cap or saying nothing, but not for the other doubts.
+NO_FAULT = set(Unknown) - {Unknown.CUT_OFF, Unknown.BLANK, Unknown.UNANSWERED}
+MISSING = Sample(Unknown.MISSING, Unknown.MISSING, is_finished=False, has_reply=False)
 MOST_PROBLEMS = 1_000_000
 RUN_FILES = ("run.json", RESULTS, "results.csv")
 _ROUND_SIZES = [*range(2, 10), *(digits * 10**power for power in range(5) for digits in range(10, 100))]
@@ -86,11 +87,12 @@ def compare(
     comparisons: int = 1,
     one_tokenizer: bool = False,
     judge: Verifier | None = None,
+    in_order: bool = False,
 ) -> Comparison:
     """With `hard_cap`, a cut-off output keeps its grade. `comparisons` is how many this is one of."""
-    _check_alike(before, after)
-    pairing, is_estimated = pair_up(before, after), bool(before.estimated or after.estimated)
-    unknown = [why for why in Unknown if not (hard_cap and why == Unknown.CUT_OFF)]
+    check_alike(before, after)
+    pairing, is_estimated = pair_up(before, after, in_order), bool(before.estimated or after.estimated)
+    unknown = doubted(hard_cap)
     marked = mark(pairing.pairs, unknown, judge)
     olds, news = zip(*pairing.pairs, strict=True)
     # Tokens are compared on the problems where both sides took some.
@@ -101,7 +103,7 @@ def compare(
     )
     decision = decide(
         len(marked),
-        _readings(marked, pairing, unknown),
+        readings_of(marked, unknown, _lacking(pairing, marked[0].measure)),
         [(old.mean_tokens, new.mean_tokens) for old, new in measured],
         margin,
         lengths=list(zip(*lengths, strict=False)),
@@ -137,7 +139,11 @@ def compare(
     )
 
 
-def _check_alike(before: Side, after: Side) -> None:
+def doubted(hard_cap: bool) -> list[Unknown]:
+    return [why for why in Unknown if not (hard_cap and why == Unknown.CUT_OFF)]
+
+
+def check_alike(before: Side, after: Side) -> None:
     for one, other in ((before, after), (after, before)):
         if one.estimated is False and other.estimated:
             raise UserError(
@@ -218,14 +224,20 @@ def _verdict(changes: Mapping[str, Interval], measure: str, cost: Interval | Non
     return "fail" if cheapest >= 1 and most_gain <= 0 else "inconclusive"
 
 
-def _readings(marked: Sequence[Marked], pairing: Pairing, unknown: Sequence[str]) -> dict[str, Readings]:
+def _lacking(pairing: Pairing, usual: str) -> list[Marked]:
+    lacking = [Marked("", old.measure or usual, old.samples, [MISSING], False) for old in pairing.after_lacks]
+    return lacking + [
+        Marked("", new.measure or usual, [MISSING], new.samples, False) for new in pairing.before_lacks
+    ]
+
+
+def readings_of(
+    marked: Sequence[Marked], unknown: Sequence[str], lacking: Sequence[Marked] = ()
+) -> dict[str, Readings]:
     """For a pass, the unknown and the missing are right before and wrong after.
 
     For a fail, what is no fault of the model's is wrong before and right after.
     """
-    usual, missing = marked[0].measure, [Sample(Unknown.MISSING, Unknown.MISSING)]
-    lacking = [Marked("", old.measure or usual, old.samples, missing, False) for old in pairing.after_lacks]
-    lacking += [Marked("", new.measure or usual, missing, new.samples, False) for new in pairing.before_lacks]
     readings = {}
     for measure in MEASURES:
         own, absent = ([each for each in some if each.measure == measure] for some in (marked, lacking))
@@ -313,7 +325,7 @@ def _text_lengths(outcomes: Sequence[Outcome]) -> list[float]:
 
 def _unknown_counts(side: Iterable[Sequence[Sample]], missing: int, unknown: Sequence[str]) -> dict[str, int]:
     seen = Counter(sample.unknown for samples in side for sample in samples)
-    seen[Unknown.MISSING] = missing
+    seen[Unknown.MISSING] += missing
     return {why.value: seen[why] if why in unknown else 0 for why in Unknown}
 
 

@@ -98,7 +98,8 @@ class Sample(NamedTuple):
     """All that is kept of an output.
 
     `cause` is None if it is right, `unknown` if its grade can be trusted, and `cost` if it took no tokens.
-    `reply` is kept of a finished output that has no grade.
+    `reply` is kept of a finished output that has no grade. `doubts` are the warnings that it counts for, and
+    `cap` is where it was cut off.
     """
 
     cause: str | None
@@ -106,6 +107,12 @@ class Sample(NamedTuple):
     cost: Cost | None = None
     prompt_tokens: int | None = None
     reply: str = ""
+    doubts: tuple[str, ...] = ()
+    cap: int = 0
+    calls: int = 1
+    is_estimated: bool = False
+    is_finished: bool = True
+    has_reply: bool = True
 
 
 @dataclass(slots=True, eq=False)
@@ -115,6 +122,14 @@ class Outcome:
     problem: Problem
     samples: list[Sample]
     measure: str | None
+
+    @classmethod
+    def of(cls, output: Output, overruled: "Grader | None" = None, regrades: bool = False) -> "Outcome":
+        """`overruled` gave a saved verdict that differs. Unless the user `regrades`, it may be the right one."""
+        sample = _sample(output, overruled, is_disputed=overruled is Grader.UNNAMED and not regrades)
+        ungraded = None if sample.unknown == Unknown.FAILED else AGREEMENT
+        measure = ungraded if output.grade.correct is None else ACCURACY
+        return cls(replace(output.problem, trace=None, meta={}), [sample], measure)
 
     @property
     def costs(self) -> list[Cost]:
@@ -138,6 +153,13 @@ class Side:
     doubts: Mapping[str, int]
     cap: int
     file: str = ""
+
+    @classmethod
+    def of(cls, name: str, outcomes: list[Outcome]) -> "Side":
+        samples = [sample for each in outcomes for sample in each.samples]
+        estimated = max((sample.is_estimated for sample in samples if sample.cost), default=None)
+        doubts = Counter(doubt for sample in samples for doubt in sample.doubts)
+        return cls(name, outcomes, estimated, doubts, max(sample.cap for sample in samples), name)
 
     @property
     def measures(self) -> set[str]:
@@ -184,33 +206,24 @@ class Reading:
     def side(
         self, path: Path, on_output: Callable[[Output], object] = lambda _: None, in_full: bool = False
     ) -> Side:
-        outcomes, doubts, models, cap = [], Counter[str](), set(), 0
+        outcomes, models = [], set()
         example_ids: dict[bool, str] = {}  # By whether the tokens are estimated.
         for output, overruled in self.outputs(path, in_full):
             on_output(output)
-            doubts.update(_doubts(output, overruled))
-            problem, completion = output.problem, output.completion
-            if completion.tokens == 0 and completion.text.strip():  # How some servers say "not counted".
-                completion = replace(completion, tokens=None)
-            is_disputed = overruled is Grader.UNNAMED and not self.regrades
-            sample = _sample(replace(output, completion=completion), is_disputed)
-            ungraded = None if sample.unknown == Unknown.FAILED else AGREEMENT
-            measure = ungraded if output.grade.correct is None else ACCURACY
-            outcomes.append(Outcome(replace(problem, trace=None, meta={}), [sample], measure))
-            models |= {model_of(problem)} - {""}
-            if sample.cost:
-                example_ids.setdefault(completion.tokens is None, problem.id)
-            if sample.unknown == Unknown.CUT_OFF:
-                cap = max(cap, completion.max_tokens or thinking.token_count(completion))
+            outcomes.append(Outcome.of(output, overruled, self.regrades))
+            models |= {model_of(output.problem)} - {""}
+            if (sample := outcomes[-1].samples[0]).cost:
+                example_ids.setdefault(sample.is_estimated, output.problem.id)
         if len(example_ids) > 1:
             raise UserError(
                 f"In {path}, problem {example_ids[False]} has a token count and problem {example_ids[True]} "
                 "has none, or 0. Add the counts, or pass --column tokens= to estimate them all."
             )
         outcomes, doubt = self._by_problem(path, outcomes)
-        doubts.update({doubt: len(outcomes)} if doubt and len(outcomes) > 1 else {})
-        doubts.update({SEVERAL_MODELS: len(models)} if len(models) > 1 else {})
-        return Side(str(path), outcomes, next(iter(example_ids), None), doubts, cap, str(path))
+        side = Side.of(str(path), outcomes)
+        counts = {doubt: len(outcomes), SEVERAL_MODELS: len(models)}
+        of_file = {doubt: count for doubt, count in counts.items() if doubt and count > 1}
+        return replace(side, doubts={**side.doubts, **of_file})
 
     def _output(self, saved: SavedOutput, grader: Grader, in_full: bool) -> Output:
         """A verifier's or today's saved verdict stands, and any other is the last resort."""
@@ -236,13 +249,13 @@ class Reading:
         """A question that every row has may be an instruction or a placeholder, which tells nothing apart."""
         first, asked = outcomes[0].problem, transcript(outcomes[0].problem).split()
         if any(transcript(each.problem).split() != asked for each in outcomes):
-            return _merged(outcomes, by_id=False), None
+            return merged(outcomes, by_id=False), None
         is_one_problem = first.question.strip() and all(
             each.problem.answer == first.answer for each in outcomes
         )
         if has_ids(path, self.options.get("columns")):
-            return _merged(outcomes, by_id=True), ONE_QUESTION if is_one_problem else None
-        return _merged(outcomes, by_id=not is_one_problem), BY_PLACE
+            return merged(outcomes, by_id=True), ONE_QUESTION if is_one_problem else None
+        return merged(outcomes, by_id=not is_one_problem), BY_PLACE
 
 
 def _stage_grader(path: Path) -> Grader:
@@ -270,12 +283,26 @@ def _given(result: Mapping[str, Any]) -> str | None:
     return None if result["given"] in (None, "") else str(result["given"])
 
 
-def _sample(output: Output, is_disputed: bool) -> Sample:
-    completion, correct = output.completion, output.grade.correct
-    spent = _cost(completion, output.has_text), completion.prompt_tokens
-    if correct is None and completion.finish_reason == "stop" and (reply := output.parts.reply):
-        return Sample(DIFFERENT, Unknown.UNGRADED, *spent, reply)
-    return Sample(None if correct else cause_of(output), _why_unknown(output, is_disputed), *spent)
+def _sample(output: Output, overruled: Grader | None, is_disputed: bool) -> Sample:
+    completion, correct, reply = output.completion, output.grade.correct, output.parts.reply
+    if completion.tokens == 0 and completion.text.strip():  # How some servers say "not counted".
+        completion = replace(completion, tokens=None)
+    is_finished = completion.finish_reason == "stop"
+    ungraded_reply = reply if reply and is_finished and correct is None else ""
+    unknown = Unknown.UNGRADED if ungraded_reply else _why_unknown(output, is_disputed)
+    return Sample(
+        DIFFERENT if ungraded_reply else None if correct else cause_of(output),
+        unknown,
+        _cost(completion, output.has_text),
+        completion.prompt_tokens,
+        ungraded_reply,
+        doubts=tuple(_doubts(output, overruled)),
+        cap=(completion.max_tokens or thinking.token_count(completion)) if unknown == Unknown.CUT_OFF else 0,
+        calls=completion.calls,
+        is_estimated=completion.tokens is None,
+        is_finished=is_finished,
+        has_reply=bool(reply) if output.has_text else is_finished,
+    )
 
 
 def _why_unknown(output: Output, is_disputed: bool) -> Unknown | None:
@@ -354,7 +381,7 @@ def _cost(completion: Completion, has_text: bool) -> Cost | None:
     return Cost(tokens + completion.discarded_tokens, tokens, len(text.encode(errors="replace")))
 
 
-def _merged(outcomes: list[Outcome], by_id: bool) -> list[Outcome]:
+def merged(outcomes: list[Outcome], by_id: bool = False) -> list[Outcome]:
     """Samples of one problem may each have an id of their own, and must not count as several problems."""
     problems: dict[str | bytes, Outcome] = {}
     for each in outcomes:

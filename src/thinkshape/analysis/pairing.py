@@ -18,13 +18,17 @@ IDS_SHOWN = 5
 
 @dataclass(frozen=True)
 class Pairing:
-    """`before_lacks` and `after_lacks` are the problems of the other side whose absence could flatter."""
+    """`before_lacks` and `after_lacks` are the problems of the other side whose absence could flatter.
+
+    `left_out` are those of the `warnings` that tell of problems on one side only.
+    """
 
     pairs: list[tuple[Outcome, Outcome]]
     only_before: list[Outcome]
     only_after: list[Outcome]
     before_lacks: list[Outcome]
     after_lacks: list[Outcome]
+    left_out: list[str]
     warnings: list[str]
 
 
@@ -49,8 +53,10 @@ class Wording(NamedTuple):
         return cls(*(normalize("NFC", " ".join(text.split())) for text in texts))
 
 
-def pair_up(before: Side, after: Side) -> Pairing:
-    pairs = _pairs(before.outcomes, after.outcomes)
+def pair_up(before: Side, after: Side, in_order: bool = False) -> Pairing:
+    """`in_order` says that both sides have the same problems in the same places."""
+    sides = before.outcomes, after.outcomes
+    pairs = list(zip(*sides, strict=True)) if in_order else _pairs(*sides)
     if not pairs:
         raise UserError(
             f"{before.name} and {after.name} have no problem in common: no conversation is in both, nor an "
@@ -61,13 +67,13 @@ def pair_up(before: Side, after: Side) -> Pairing:
     only_before, only_after = (
         [each for each in side.outcomes if each not in paired] for side in (before, after)
     )
-    warnings = [
+    left_out = [
         f"The two sides differ: {len(alone):,} problem(s) are only in {side.name} ({_some_ids(alone)}), "
         f"and are left out. The verdict is on the {len(pairs):,} in both."
         for side, alone in ((before, only_before), (after, only_after))
         if alone
     ]
-    warnings += [
+    warnings = left_out + [
         doubt.format(count=count, side=side.name)
         for side in (before, after)
         for doubt, count in side.doubts.items()
@@ -85,7 +91,7 @@ def pair_up(before: Side, after: Side) -> Pairing:
             "Each problem counts once, with its means."
         )
     lacks = _gaps(after, only_after), _gaps(before, only_before)
-    return Pairing(pairs, only_before, only_after, *lacks, warnings)
+    return Pairing(pairs, only_before, only_after, *lacks, left_out, warnings)
 
 
 def _pairs(before: Sequence[Outcome], after: Sequence[Outcome]) -> list[tuple[Outcome, Outcome]]:

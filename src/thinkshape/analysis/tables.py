@@ -30,7 +30,9 @@ def result_cells(results: Sequence[Result]) -> list[dict[str, str]]:
     """Rows for people, by benchmark. A line break in a header is where it may wrap."""
     names, benchmarks = name_columns(results), [result.get("benchmark") for result in results]
     ordered = sorted(results, key=lambda result: benchmarks.index(result.get("benchmark")))
-    return _without_empty_columns([{key: each[key] for key in names} | _measures(each) for each in ordered])
+    with_calls = any(each.get("calls", 1) > 1 for each in results)
+    rows = [{key: each[key] for key in names} | _measures(each, with_calls) for each in ordered]
+    return _without_empty_columns(rows)
 
 
 def side_cells(found: Result) -> list[dict[str, str]]:
@@ -92,7 +94,7 @@ def _flat(result: Result) -> dict[str, Any]:
     return row
 
 
-def _measures(result: Result) -> dict[str, str]:
+def _measures(result: Result, with_calls: bool) -> dict[str, str]:
     about = "~" if result["tokens_estimated"] else ""
 
     def change(value: float | None) -> str:
@@ -102,7 +104,7 @@ def _measures(result: Result) -> dict[str, str]:
         return f"{about}{result[key]:,.0f}"
 
     samples, interval, ratio = result.get("samples"), result["accuracy_interval"], result.get("token_ratio")
-    level = result.get("verdict_level")
+    level, prompts = result.get("verdict_level"), result.get("prompt_tokens")
     return {
         "n": f"{result['n']:,}",
         "k": f"{samples:,}" if samples else "",
@@ -114,6 +116,8 @@ def _measures(result: Result) -> dict[str, str]:
         "thinking\ntokens": tokens("thinking_tokens"),
         "reply\ntokens": tokens("reply_tokens"),
         "discarded\ntokens": tokens("discarded_tokens") if result["discarded_tokens"] else "",
+        "calls": f"{result.get('calls', 1):.1f}" if with_calls else "",
+        "prompt\ntokens": f"{prompts:,.0f}" if with_calls and prompts is not None else "",
         "overflows": f"{result['overflows']:,}",
         "valid\ngraphs": _share(result.get("metrics", {}).get("valid_graph"), 0),
         **{f"{each}\nchange": change(result.get(f"{each}_change")) for each in MEASURES},

@@ -58,6 +58,29 @@ def change_interval(changes: Mapping[float, float], tail: float) -> Interval:
     return float(np.quantile(seen - unseen, tail)), float(np.quantile(seen + unseen, 1 - tail))
 
 
+def chance_within(changes: Sequence[float], later: int, margin: float, tail: float) -> float:
+    """That `change_interval` on `later` more problems like these rules out a loss beyond the margin.
+
+    It is cautious: half a lost problem is added, and a gain counts only beyond its standard error.
+    """
+    values, counts = np.unique(changes, return_counts=True)
+    values, random = np.append(values, -1), np.random.default_rng(0)
+    drawn = random.multinomial(later, random.dirichlet([*counts, 0.5], RESAMPLES))
+    total, luck = drawn @ values, np.clip(np.mean(changes), 0, np.std(changes) / math.sqrt(len(changes)))
+    spread = np.sqrt(drawn @ values**2 - total**2 / later + 1)
+    # The interval's extra problem costs 1, and its skew about half of that.
+    return float(np.mean((total - 1.5 + NormalDist().inv_cdf(tail) * spread) / later - luck >= -margin))
+
+
+def chance_positive(savings: Sequence[float], later: int, tail: float) -> float:
+    """That `later` more problems like these show a mean above 0."""
+    mean, spread = float(np.mean(savings)), float(np.std(savings))
+    if not spread:
+        return float(mean > 0)
+    needed = -NormalDist().inv_cdf(tail) * spread / math.sqrt(later)
+    return NormalDist(needed, spread * math.sqrt(1 / len(savings) + 1 / later)).cdf(mean)
+
+
 def paired_ratio(sizes: Sequence[tuple[float, float]], tail: float) -> Ratio:
     # Sorted, so that the order of the rows does not change the resamples.
     table = np.array(sorted(sizes), dtype=float).reshape(-1, 2)

@@ -1,1 +1,1 @@
-"""The search for the cheapest policy that keeps accuracy."""
+"""The search for a policy: the cheapest decoding of each group that is shown to keep its accuracy."""

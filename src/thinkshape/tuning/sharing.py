@@ -1,0 +1,94 @@
+"""One generation of the baseline serves every candidate that would write a part of it again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+
+from thinkshape.core import thinking
+from thinkshape.core.loops import LoopWatcher, is_looping
+from thinkshape.core.types import Completion, Model, Request
+from thinkshape.decoding.base import Tokenizer
+
+# A loop is watched for about a token at a time.
+WATCHED_CHARACTERS = 4
+
+
+class Shared:
+    """A Model for one problem, whose standard request is `baseline`.
+
+    A request for a stretch of the baseline's text is answered by cutting that text, and is billed as the
+    real call would be. With sampling, that stretch is as fair a sample as a new one.
+    """
+
+    def __init__(self, model: Model, baseline: Request, tokenizer: Tokenizer) -> None:
+        self._model, self._baseline, self._tokenizer = model, baseline, tokenizer
+        self._whole: Completion | None = None
+        # A server counts over HTTP, and candidates ask for the same stretches.
+        self._count, self._stretch = cache(tokenizer.count_tokens), cache(self._cut)
+
+    def generate(self, requests: Sequence[Request]) -> list[Completion]:
+        known = [self._recall(request) for request in requests]
+        rest = [self._sent(request) for request, found in zip(requests, known, strict=True) if not found]
+        made = iter(self._model.generate(rest) if rest else ())
+        return [found or next(made) for found in known]
+
+    def _sent(self, request: Request) -> Request:
+        """A draft with no thinking is no-thinking's own call, whatever the threshold that it is held to."""
+        if request.thinking:
+            return request
+        # A model that can continue a prefix has log-probabilities too. Others may refuse to be asked.
+        return replace(request, purpose="", logprobs=request.logprobs or self._tokenizer.can_continue())
+
+    def _recall(self, request: Request) -> Completion | None:
+        if not goes_as(request, self._baseline) or not request.prefix.startswith(self._baseline.prefix):
+            return None
+        whole = self._whole = self._whole or self._model.generate([self._baseline])[0]
+        if request == self._baseline:
+            return whole
+        begun = request.prefix.removeprefix(self._baseline.prefix)
+        if whole.finish_reason not in ("stop", "length") or not whole.text[:-1].startswith(begun):
+            return None
+        return self._stretch(len(begun), request.max_tokens, request.stop_loops)
+
+    def _cut(self, start: int, cap: int, stop_loops: bool) -> Completion:
+        whole = self._whole
+        assert whole
+        begun, text = whole.text[:start], whole.text[start:]
+        before = self._count(begun) if begun else 0
+        tokens, reason = max(1, thinking.token_count(whole) - before), whole.finish_reason
+        is_open = thinking.split(begun, whole.thinking_open).reply is None
+        if cap < tokens:
+            text = text[: self._tokenizer.token_offset(text, min(1, cap / max(1, self._count(text))))]
+            tokens, reason = cap, "length"
+        if loop_end := stop_loops and _loop_end(text, is_open):
+            text = text[:loop_end]
+            tokens, reason = min(tokens, self._count(text)), "length"
+        thought = whole.thinking_tokens
+        return replace(
+            whole,
+            text=text,
+            tokens=None if whole.tokens is None else tokens,
+            thinking_tokens=None if thought is None else min(tokens, max(0, thought - before)),
+            prompt_tokens=whole.prompt_tokens and whole.prompt_tokens + before,
+            max_tokens=min(cap, (whole.max_tokens or cap + before) - before),
+            finish_reason=reason,
+            thinking_open=is_open,
+            cancelled=bool(loop_end),
+        )
+
+
+def goes_as(request: Request, baseline: Request) -> bool:
+    """Whether the two would write the same text, were it not for where they start and end."""
+    ends = {name: getattr(baseline, name) for name in ("prefix", "max_tokens", "stop_loops", "seed")}
+    # With another seed from the very start, it is meant to be another sample.
+    is_own = request.temperature and request.seed != baseline.seed and request.prefix == baseline.prefix
+    return not is_own and replace(request, **ends) == baseline
+
+
+def _loop_end(text: str, thinking_open: bool) -> int:
+    """How much is written when a loop in the thinking is seen. 0 if there is none."""
+    end, watcher = thinking.thinking_end(text, thinking_open), LoopWatcher()
+    steps = range(WATCHED_CHARACTERS, end + WATCHED_CHARACTERS, WATCHED_CHARACTERS)
+    if not is_looping(text[:end]):
+        return 0
+    return next(at for at in steps if watcher.add(text[at - WATCHED_CHARACTERS : at]))

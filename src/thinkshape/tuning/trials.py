@@ -1,0 +1,96 @@
+"""Candidates tried on a model. Every call is saved, so that a search can be resumed or replayed."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from thinkshape.analysis.outcomes import Outcome, merged
+from thinkshape.core.fingerprint import fingerprint
+from thinkshape.core.types import Model
+from thinkshape.data.files import write_jsonl
+from thinkshape.models.caller import Caller, Estimate, calls_behind
+from thinkshape.runs.records import Output, problem_key
+from thinkshape.stages.evaluate import Draw, Evaluation, Written
+from thinkshape.tuning.candidates import STANDARD, Candidate
+from thinkshape.tuning.search import Attempt, Group
+from thinkshape.tuning.sharing import Shared, goes_as
+
+
+class ModelTrials:
+    """`baseline` has every row. Rows that repeat a problem are its samples."""
+
+    def __init__(self, baseline: Evaluation, candidates: Sequence[Candidate], caller: Caller) -> None:
+        self._caller = caller
+        draws = defaultdict[tuple[str, bytes], list[Draw]](list)
+        for draw in baseline.draws:
+            problem = baseline.problems[draw[0]]
+            draws[problem.group, problem_key(problem)].append(draw)
+        self._draws = list(draws.values())
+        self.problems = [baseline.problems[own[0][0]] for own in self._draws]
+        self.candidates = candidates
+        self._evaluations = {
+            each: replace(baseline, decoding=each.decoding) for each in (STANDARD, *candidates) if each.decoding
+        }
+        self._latest: dict[Attempt, list[Output]] = {}
+
+    def run(self, wanted: Mapping[int, Sequence[Candidate]], label: str) -> dict[Attempt, Outcome]:
+        """A problem's candidates run one after another, while a server still has its prompt in the cache."""
+        places = {draw: place for place in wanted for draw in self._draws[place]}
+        draws, written = list(places), defaultdict[Candidate, dict[Draw, Written]](dict)
+
+        def work(draw: Draw, model: Model) -> dict[Candidate, Written]:
+            return self._write(draw, wanted[places[draw]], model)
+
+        calls = max(map(len, wanted.values()))
+        for at, done in self._caller.each(work, draws, label, calls, calls_at_once=1):
+            for candidate, each in done.items():
+                written[candidate][draws[at]] = each
+        self._latest = defaultdict(list)
+        for candidate, own in written.items():
+            for draw, output in zip(sorted(own), self._evaluations[candidate].outputs(own), strict=True):
+                self._latest[places[draw], candidate].append(output)
+        return {attempt: merged([*map(Outcome.of, each)])[0] for attempt, each in self._latest.items()}
+
+    def save(self, attempts: Sequence[Attempt], out: Path) -> None:
+        """Outputs of the latest run, as `eval` saves them."""
+        write_jsonl(out, (output.to_json() for attempt in attempts for output in self._latest[attempt]))
+
+    def estimate(self, groups: Sequence[Group]) -> Estimate:
+        """As if no candidate were dropped, and the dearest of each group were tested."""
+        total = Estimate()
+        for group in groups:
+            tests = (self._estimate(group.held_out, [each]) for each in self.candidates)
+            total += self._estimate(group.choosing, self.candidates) + max(tests, key=lambda each: each.max_tokens)
+        return total
+
+    def _write(self, draw: Draw, candidates: Sequence[Candidate], model: Model) -> dict[Candidate, Written]:
+        engine = self._caller.engine
+        shared = Shared(model, self._evaluations[STANDARD].request(*draw), engine.model)
+        return {each: self._evaluations[each].write(engine, draw, shared) for each in candidates}
+
+    def _estimate(self, places: Sequence[int], candidates: Sequence[Candidate]) -> Estimate:
+        draws = (draw for place in places for draw in self._draws[place])
+        return sum((call for draw in draws for call in self._unsaved(draw, candidates)), Estimate())
+
+    def _unsaved(self, draw: Draw, candidates: Sequence[Candidate]) -> Iterator[Estimate]:
+        baseline, seen = self._evaluations[STANDARD].request(*draw), set[str]()
+        if not (is_saved := self._caller.recall(baseline)):
+            yield Estimate.of([baseline])
+        for candidate in candidates:
+            if is_saved and calls_behind(partial(self._write, draw, [candidate]), self._caller) is None:
+                continue
+            plan = self._evaluations[candidate].plan(draw)
+            for call in plan:
+                request, is_last = call.request, call is plan[-1]
+                # Of the calls that go on from the baseline's text, only the last may leave it, to reply.
+                if goes_as(request, baseline):
+                    if call.quoted and (is_last or call.is_exceptional):
+                        reply = replace(request, max_tokens=baseline.max_tokens)
+                        yield Estimate.of_call(reply, call.quoted, call.is_exceptional)
+                    continue
+                alike = request if request.thinking else replace(request, purpose="", logprobs=False)
+                if (key := fingerprint([alike, call.quoted])) not in seen:
+                    seen.add(key)
+                    yield Estimate.of_call(request, call.quoted, call.is_exceptional)
