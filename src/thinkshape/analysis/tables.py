@@ -43,8 +43,41 @@ def side_cells(found: Result) -> list[dict[str, str]]:
             {"": side, "outputs": f"{totals['samples']:,}"}
             | {measure: _share(totals.get(measure)) for measure in MEASURES}
             | {"generated\ntokens": f"{about}{totals['tokens']:,.0f}"}
-            | {"prompt\ntokens": "" if totals["prompt_tokens"] is None else f"{totals['prompt_tokens']:,.0f}"}
+            | {"prompt\ntokens": _count(totals["prompt_tokens"])}
             for side, totals in (("before", found["before"]), ("after", found["after"]))
+        ]
+    )
+
+
+def candidate_cells(rows: Sequence[Result]) -> list[dict[str, str]]:
+    """The candidates of one of `tune`'s groups."""
+    return _without_empty_columns(
+        [
+            {
+                "candidate": row["name"] + " (best)" * row["best"],
+                "n": f"{row['n']:,}",
+                f"{rows[0]['measure']}\nchange": _change(row["change"]),
+                "token\nratio": "" if row["token_ratio"] is None else times(row["token_ratio"]),
+                "generated\ntokens": _count(row["tokens"]),
+                "prompt\ntokens": _count(row["prompt_tokens"]),
+                "calls": f"{row['calls']:.1f}",
+                "chance\nof a pass": "" if row["dropped"] else _share(row["chance"], 0),
+                "dropped": row["dropped"] or "",
+            }
+            for row in rows
+        ]
+    )
+
+
+def group_cells(groups: Mapping[str, Result]) -> list[dict[str, str]]:
+    """The test of each of `tune`'s groups."""
+    return _without_empty_columns(
+        [
+            {"group": name, "tested": each["tested"] or "nothing", "verdict": each["verdict"] or ""}
+            | {"chosen": each["chosen"], "n": f"{each['held_out']:,}"}
+            | {f"{measure}\nchange": _change(each.get(f"{measure}_change")) for measure in MEASURES}
+            | {"token\nratio": times(each["token_ratio"]) if each.get("token_ratio") else ""}
+            for name, each in groups.items()
         ]
     )
 
@@ -80,6 +113,14 @@ def _share(value: float | None, digits: int = 1) -> str:
     return "" if value is None else f"{value:.{digits}%}"
 
 
+def _change(value: float | None) -> str:
+    return "" if value is None else points(value)
+
+
+def _count(value: float | None) -> str:
+    return "" if value is None else f"{value:,.0f}"
+
+
 def _flat(result: Result) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for key, value in result.items():
@@ -97,14 +138,11 @@ def _flat(result: Result) -> dict[str, Any]:
 def _measures(result: Result, with_calls: bool) -> dict[str, str]:
     about = "~" if result["tokens_estimated"] else ""
 
-    def change(value: float | None) -> str:
-        return "" if value is None else points(value)
-
     def tokens(key: str) -> str:
         return f"{about}{result[key]:,.0f}"
 
     samples, interval, ratio = result.get("samples"), result["accuracy_interval"], result.get("token_ratio")
-    level, prompts = result.get("verdict_level"), result.get("prompt_tokens")
+    level = result.get("verdict_level")
     return {
         "n": f"{result['n']:,}",
         "k": f"{samples:,}" if samples else "",
@@ -117,10 +155,10 @@ def _measures(result: Result, with_calls: bool) -> dict[str, str]:
         "reply\ntokens": tokens("reply_tokens"),
         "discarded\ntokens": tokens("discarded_tokens") if result["discarded_tokens"] else "",
         "calls": f"{result.get('calls', 1):.1f}" if with_calls else "",
-        "prompt\ntokens": f"{prompts:,.0f}" if with_calls and prompts is not None else "",
+        "prompt\ntokens": _count(result.get("prompt_tokens")) if with_calls else "",
         "overflows": f"{result['overflows']:,}",
         "valid\ngraphs": _share(result.get("metrics", {}).get("valid_graph"), 0),
-        **{f"{each}\nchange": change(result.get(f"{each}_change")) for each in MEASURES},
+        **{f"{each}\nchange": _change(result.get(f"{each}_change")) for each in MEASURES},
         "token\nratio": "" if ratio is None else about + times(ratio),
         "verdict": (result["verdict"] or "none") if "verdict" in result else "",
         "level": "main" if result.get("main_comparison") else percent(level) if level else "",

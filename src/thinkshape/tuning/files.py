@@ -29,6 +29,9 @@ class FileTrials:
     def __init__(
         self, baseline: Path, others: Sequence[Path], named: Sequence[str], reading: Reading, by: str | None
     ) -> None:
+        others = [each for each in others if each.resolve() != baseline.resolve()]  # As from *.jsonl.
+        if not others:
+            raise UserError(f"{baseline} is the baseline. Give --on another file of outputs on its problems.")
         files = dict(zip(_candidates(others, named), others, strict=True))
         own = reading_of_each(baseline, others[0], reading)[0]
         before = replace(own, options={**own.options, "by": by}).side(baseline)

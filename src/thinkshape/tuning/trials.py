@@ -53,6 +53,10 @@ class ModelTrials:
                 self._latest[places[draw], candidate].append(output)
         return {attempt: merged([*map(Outcome.of, each)])[0] for attempt, each in self._latest.items()}
 
+    def place_of(self, row: int) -> int:
+        """Among the `problems`, for a row that repeats no earlier one."""
+        return sum(own[0][0] < row for own in self._draws)
+
     def save(self, attempts: Sequence[Attempt], out: Path) -> None:
         """Outputs of the latest run, as `eval` saves them."""
         write_jsonl(out, (output.to_json() for attempt in attempts for output in self._latest[attempt]))

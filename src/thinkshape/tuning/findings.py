@@ -1,0 +1,159 @@
+"""What a search found, as records and in words."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from thinkshape.analysis.wording import times
+from thinkshape.core.statistics import TAIL
+from thinkshape.decoding.base import Decoding
+from thinkshape.decoding.controls import CONCISE
+from thinkshape.decoding.policy import Policy
+from thinkshape.runs.results import Comparison
+from thinkshape.tuning.candidates import STANDARD, Candidate
+from thinkshape.tuning.search import FEWEST_TO_CHOOSE, Group, Search, no_pass
+
+Record = dict[str, Any]
+# For the decodings that a server can do alone. Each is filled in from the decoding's settings.
+_WITHOUT_PROXY = {
+    "no-thinking": "switch the thinking off in each request. For Qwen3, SmolLM3 and the like, send "
+    '"chat_template_kwargs": {{"enable_thinking": false}}.',
+    "concise": f'end the last user message with a blank line and "{CONCISE}"',
+    "thinking-budget": "set the server's own thinking budget to {tokens} tokens. It may close the thinking "
+    "in other words than were measured, so check it with `thinkshape eval`.",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """`chosen` has each group's decoding, and `groups` its test. `candidates` are as measured while choosing.
+
+    `policy_token_ratio` is over all held-out problems, with the groups that did not pass on standard.
+    """
+
+    chosen: dict[str, str]
+    groups: dict[str, Record]
+    candidates: list[Record]
+    recommendation: str
+    server_settings: dict[str, str]
+    policy_token_ratio: float
+
+    @classmethod
+    def of(cls, search: Search) -> "Findings":
+        groups, ratio = search.groups, _policy_ratio(search)
+        decodings = {name: group.kept.decoding for name, group in groups.items()}
+        return cls(
+            chosen={name: each.name if each else groups[name].kept.name for name, each in decodings.items()},
+            groups={name: _group(group, search.margin) for name, group in groups.items()},
+            candidates=[row for name in groups for row in _candidates(search, name)],
+            recommendation=_recommendation(groups, ratio, search.margin),
+            server_settings={
+                name: _WITHOUT_PROXY[each.name].format(**each.model_dump())
+                for name, each in decodings.items()
+                if each and each.name in _WITHOUT_PROXY
+            },
+            policy_token_ratio=ratio,
+        )
+
+
+def policy_of(groups: Mapping[str, Group], by: str | None) -> Policy:
+    return Policy(by, {name: group.kept.decoding or Decoding() for name, group in groups.items()})
+
+
+def overall(found: Comparison, groups: Mapping[str, Group]) -> Comparison:
+    """It is a pass only if what was tested is what is recommended."""
+    if not any(group.is_tested for group in groups.values()):
+        said = "No candidate was tested, so these figures are the baseline's own."
+        return replace(found, verdict=None, sentence=said, problems_needed=None)
+    failed = [name for name, group in groups.items() if group.is_tested and not group.is_kept]
+    if not failed or len(groups) == 1:
+        return found
+    return no_pass(
+        found,
+        f"These figures include what was tested for {', '.join(failed)}, which did not pass and is not in the "
+        "policy. So go by each group's own verdict.",
+    )
+
+
+def _policy_ratio(search: Search) -> float:
+    pairs = [
+        (search.outcomes[place, STANDARD], search.outcomes[place, group.kept])
+        for group in search.groups.values()
+        for place in group.held_out
+        if (place, STANDARD) in search.outcomes
+    ]
+    tokens = [(old.mean_tokens, new.mean_tokens) for old, new in pairs if old.costs and new.costs]
+    before = sum(old for old, _ in tokens)
+    return sum(new for _, new in tokens) / before if before else 1.0
+
+
+def _group(group: Group, margin: float) -> Record:
+    best, found = group.best and group.best.name, group.found
+    needed = found.problems_needed if found else None
+    if found and group.is_tested:
+        said = f"{best} was tested. {found.sentence}"
+    elif len(group.choosing) < FEWEST_TO_CHOOSE:
+        said = f"With {len(group.choosing):,} problem(s) to choose on, nothing was tested."
+        # With no answer lost, the interval's low end is 1 less the nth root of the tail.
+        if needed := math.ceil(math.log(TAIL) / math.log1p(-margin)) if margin else None:
+            said += f" At least {needed:,} held-out problems would be needed to settle it."
+    elif found:
+        said = (
+            f"Nothing is likely to pass on {len(group.held_out):,} held-out problem(s), so nothing was tested. "
+            f"The best while choosing was {best}. {found.sentence}"
+        )
+    else:
+        said = "No candidate saved tokens and kept within the margin while choosing, so nothing was tested."
+    test = found.to_json() if found and group.is_tested else {"verdict": None}
+    return test | {
+        "chosen": group.kept.name,
+        "tested": best if group.is_tested else None,
+        "choosing": len(group.choosing),
+        "held_out": len(group.held_out),
+        "problems_needed": needed,
+        "sentence": said,
+    }
+
+
+def _candidates(search: Search, name: str) -> Iterator[Record]:
+    group = search.groups[name]
+    for candidate, each in sorted(group.measured.items(), key=lambda item: -item[1].saving):
+        found, decoding = each.found, candidate.decoding
+        change = found.changes.get(found.measure)
+        yield {
+            "group": name,
+            "name": candidate.name,
+            "decoding": decoding and decoding.name,
+            "settings": decoding and decoding.model_dump(),
+            "n": found.n,
+            "measure": found.measure,
+            "change": change and change.change,
+            "interval": change and list(change.interval),
+            "token_ratio": found.token_ratio,
+            "tokens": each.tokens,
+            "prompt_tokens": each.prompt_tokens,
+            "calls": each.calls,
+            "chance": search.chance(group, candidate),
+            "dropped": each.dropped or None,
+            "best": candidate == group.best,
+        }
+
+
+def _recommendation(groups: Mapping[str, Group], ratio: float, margin: float) -> str:
+    within = f"within the {margin * 100:g}-point margin"
+    uses: dict[Candidate, list[str]] = {}
+    for name, group in groups.items():
+        uses.setdefault(group.kept, []).append(name)
+    unchanged = uses.pop(STANDARD, [])
+    if not uses:
+        return f"Keep standard: nothing was shown to save tokens and stay {within}."
+    parts = [each.name + f" for {', '.join(names)}" * (len(groups) > 1) for each, names in uses.items()]
+    parts += [f"standard for {', '.join(unchanged)}"] * bool(unchanged)
+    said = f"Use {'; '.join(parts)}: that takes {times(ratio)} times the tokens, and stays {within}."
+    if unknown := [each.name for each in uses if not each.decoding]:
+        said += (
+            f" The policy has standard in place of {', '.join(unknown)}: name the decoding that wrote each "
+            "file with --candidate."
+        )
+    return said
