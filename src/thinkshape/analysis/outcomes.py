@@ -125,7 +125,7 @@ class Outcome:
 
     @classmethod
     def of(cls, output: Output, overruled: "Grader | None" = None, regrades: bool = False) -> "Outcome":
-        """`overruled` gave a saved verdict that differs. Unless the user `regrades`, it may be the right one."""
+        """`overruled` saved another verdict, which may be the right one unless the user `regrades`."""
         sample = _sample(output, overruled, is_disputed=overruled is Grader.UNNAMED and not regrades)
         ungraded = None if sample.unknown == Unknown.FAILED else AGREEMENT
         measure = ungraded if output.grade.correct is None else ACCURACY

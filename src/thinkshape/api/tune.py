@@ -88,7 +88,8 @@ class TuneResult(Result, Findings, Comparison):
             if is_grouped or not group["tested"]:
                 yield group["sentence"]
         for why in dict.fromkeys(self.left_out.values()):
-            yield f"Left out: {', '.join(name for name in self.left_out if self.left_out[name] == why)}. {why}"
+            names = (name for name, own in self.left_out.items() if own == why)
+            yield f"Left out: {', '.join(names)}. {why}"
         if any(group["tested"] for group in self.groups.values()):
             yield views.Heading("\nOn the held-out problems")
             yield views.Table(group_cells(self.groups), text_columns=4)
@@ -186,14 +187,20 @@ def tune(
         held: list[Problem] = []
         if has_second:
             second = sources[0] if test_on is None else fspath(test_on)
-            of_second = of_source if second == sources[0] else {"folder": named_set(second, data_folder) and data_folder}
+            of_second = (
+                of_source
+                if second == sources[0]
+                else {"folder": named_set(second, data_folder) and data_folder}
+            )
             held = load(second, "test", split=test_split, **of_second)
             problems = _apart(problems, held)
         engines = Engines(precision, trust_remote_code, server_settings(server, concurrency), markers=markers)
         ways = candidates(named, max_tokens, draft_model)
         engine, prompt = open_model(model, engines, problems + held, settings, None, checker, vllm)
         if not (dry_run or engine.model.can_continue()):
-            left_out = {each.name: CANNOT_CONTINUE for each in ways if each.decoding and each.decoding.continues}
+            left_out = {
+                each.name: CANNOT_CONTINUE for each in ways if each.decoding and each.decoding.continues
+            }
             if not (ways := [each for each in ways if each.name not in left_out]):
                 raise UserError(f"{CANNOT_CONTINUE} Name a --candidate that needs none, such as no-thinking.")
         together = Policy(None, {each.name: each.decoding for each in ways if each.decoding})

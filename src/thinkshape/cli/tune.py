@@ -15,7 +15,8 @@ from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS
 
 def tune(
     model: Annotated[
-        str, Argument(help="A server ([NAME@]URL), a hub id or a folder. Or a file of the baseline's outputs.")
+        str,
+        Argument(help="A server ([NAME@]URL), a hub id or a folder. Or a file of the baseline's outputs."),
     ],
     on: Annotated[
         list[str],
@@ -30,7 +31,9 @@ def tune(
     hard_cap: HardCap = False,
     candidate: Annotated[
         list[str] | None,
-        Option(metavar="NAME[:KEY=VALUE,...]", help="Try only these, as in early-exit:repeats=3. Repeatable."),
+        Option(
+            metavar="NAME[:KEY=VALUE,...]", help="Try only these, as in early-exit:repeats=3. Repeatable."
+        ),
     ] = None,
     draft_model: Annotated[str | None, Option(help="Also try draft-first with this model's drafts.")] = None,
     test_on: Annotated[str | None, Option(help="Choose on all of --on, and test on this source.")] = None,
@@ -47,7 +50,8 @@ def tune(
     config: options.Config = None,
     data_folder: options.DataFolder = None,
     data_seed: Annotated[
-        int | None, Option(min=0, max=2**32 - 1, help="The seed that shuffles choices, or generates problems.")
+        int | None,
+        Option(min=0, max=2**32 - 1, help="The seed that shuffles choices, or generates problems."),
     ] = None,
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,

@@ -36,7 +36,9 @@ class Candidate(NamedTuple):
     def parse(cls, typed: str) -> "Candidate":
         """As in early-exit:confidence=0.9,repeats=3, or as its name is shown."""
         match = _NAMED.fullmatch(typed.strip())
-        pairs = [each.partition("=") for each in (match[2] or match[3] or "").split(",") if each] if match else []
+        pairs = (
+            [each.partition("=") for each in (match[2] or match[3] or "").split(",") if each] if match else []
+        )
         if not match or not all(key.strip().isidentifier() and equals for key, equals, _ in pairs):
             raise UserError(f"--candidate {typed!r} is not of the form NAME or NAME:KEY=VALUE,KEY=VALUE.")
         settings = {key.strip(): parse_yaml(value, f"--candidate {key}") for key, _, value in pairs}

@@ -55,11 +55,16 @@ class FileTrials:
         ]
         self._baseline = [old for old in before.outcomes if all(old in each for each in self._saved.values())]
         if not self._baseline:
-            raise UserError(f"No problem of {baseline} is in all the other files. Give files on the same ones.")
+            raise UserError(
+                f"No problem of {baseline} is in all the other files. Give files on the same ones."
+            )
         self._saved[STANDARD] = {old: old for old in self._baseline}
         self._lengths = {Candidate.of("draft-first", tokens=each): each for each in DRAFT_LENGTHS}
         self.problems = [each.problem for each in self._baseline]
-        self.candidates = [*files, *(each for each in self._lengths if NO_THINKING in files and each not in files)]
+        self.candidates = [
+            *files,
+            *(each for each in self._lengths if NO_THINKING in files and each not in files),
+        ]
 
     def run(self, wanted: Mapping[int, Sequence[Candidate]], label: str) -> dict[Attempt, Outcome]:
         return {(at, each): self._outcome(self._baseline[at], each) for at in wanted for each in wanted[at]}
@@ -85,7 +90,9 @@ def drafted_first(draft: Sample, thought: Sample, longest: int) -> Sample:
     kept, cost = (draft, draft.cost) if stands else (thought, thought.cost)
     return kept._replace(
         cost=cost._replace(tokens=draft.cost.tokens + thought.cost.tokens),
-        prompt_tokens=draft.prompt_tokens and thought.prompt_tokens and draft.prompt_tokens + thought.prompt_tokens,
+        prompt_tokens=draft.prompt_tokens
+        and thought.prompt_tokens
+        and draft.prompt_tokens + thought.prompt_tokens,
         calls=draft.calls + thought.calls,
     )
 
@@ -99,7 +106,10 @@ def _candidates(files: Sequence[Path], named: Sequence[str]) -> list[Candidate]:
     found = [*map(Candidate.parse, named)] or [*map(_by_name, files)]
     # Two files of one decoding, or of the baseline's, differ in something that a policy cannot say.
     is_clear = [(STANDARD, *found).count(each) == 1 for each in found]
-    return [each if clear else Candidate(str(file), None) for each, clear, file in zip(found, is_clear, files, strict=True)]
+    return [
+        each if clear else Candidate(str(file), None)
+        for each, clear, file in zip(found, is_clear, files, strict=True)
+    ]
 
 
 def _by_name(file: Path) -> Candidate:

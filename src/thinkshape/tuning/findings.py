@@ -71,8 +71,8 @@ def overall(found: Comparison, groups: Mapping[str, Group]) -> Comparison:
         return found
     return no_pass(
         found,
-        f"These figures include what was tested for {', '.join(failed)}, which did not pass and is not in the "
-        "policy. So go by each group's own verdict.",
+        f"These figures include what was tested for {', '.join(failed)}, which did not pass and is not in "
+        "the policy. So go by each group's own verdict.",
     )
 
 
@@ -100,8 +100,8 @@ def _group(group: Group, margin: float) -> Record:
             said += f" At least {needed:,} held-out problems would be needed to settle it."
     elif found:
         said = (
-            f"Nothing is likely to pass on {len(group.held_out):,} held-out problem(s), so nothing was tested. "
-            f"The best while choosing was {best}. {found.sentence}"
+            f"Nothing is likely to pass on {len(group.held_out):,} held-out problem(s), so nothing was "
+            f"tested. The best while choosing was {best}. {found.sentence}"
         )
     else:
         said = "No candidate saved tokens and kept within the margin while choosing, so nothing was tested."

@@ -22,7 +22,7 @@ from thinkshape.runs.results import Comparison, Decision
 from thinkshape.tasks import Problem, Verifier
 from thinkshape.tuning.candidates import STANDARD, Candidate
 
-# A test needs more problems than a choice does: at the default margin, 750 pass a harmless one 99 times in 100.
+# A test needs more problems than a choice does, since it must rule a small loss out.
 CHOOSING_SHARE = 0.25
 MOST_GROUPS = 50
 FIRST_ROUND, GROWTH = 20, 3
@@ -110,7 +110,9 @@ def split(problems: Sequence[Problem], seed: int, by: str | None, held_from: int
             "problems for a verdict. Choose a column with fewer values."
         )
     if by and ALL in groups and len(groups) > 1:
-        raise UserError(f"A value of --by {by} is {ALL!r}, which in a policy means any other group. Rename it.")
+        raise UserError(
+            f"A value of --by {by} is {ALL!r}, which in a policy means any other group. Rename it."
+        )
     return dict(sorted(groups.items()))
 
 
@@ -207,7 +209,9 @@ class Search:
             each, chance = group.measured[candidate], self.chance(group, candidate)
             return chance >= LIKELY, chance * each.saving, fmean(each.worst), each.saving
 
-        return max((each for each in _alive(group) if group.measured[each].saving > 0), key=merit, default=None)
+        return max(
+            (each for each in _alive(group) if group.measured[each].saving > 0), key=merit, default=None
+        )
 
     def _test(self) -> Comparison:
         groups = self.groups.values()
@@ -261,7 +265,9 @@ def _usual_lapse(pairs: Sequence[tuple[Outcome, Outcome]]) -> str:
     """Why the decoding could mostly not do what its name says, as with no log-probabilities."""
 
     def lapses(outcomes: Iterable[Outcome]) -> Counter[str]:
-        return Counter(doubt for each in outcomes for doubt in each.samples[0].doubts if doubt.startswith(LAPSE))
+        return Counter(
+            doubt for each in outcomes for doubt in each.samples[0].doubts if doubt.startswith(LAPSE)
+        )
 
     before, after = map(lapses, zip(*pairs, strict=True))
     usual = (doubt for doubt, count in (after - before).most_common() if 2 * count > len(pairs))

@@ -5,12 +5,9 @@ from dataclasses import replace
 from functools import cache
 
 from thinkshape.core import thinking
-from thinkshape.core.loops import LoopWatcher, is_looping
+from thinkshape.core.loops import LoopWatcher
 from thinkshape.core.types import Completion, Model, Request
 from thinkshape.decoding.base import Tokenizer
-
-# A loop is watched for about a token at a time.
-WATCHED_CHARACTERS = 4
 
 
 class Shared:
@@ -87,8 +84,5 @@ def goes_as(request: Request, baseline: Request) -> bool:
 
 def _loop_end(text: str, thinking_open: bool) -> int:
     """How much is written when a loop in the thinking is seen. 0 if there is none."""
-    end, watcher = thinking.thinking_end(text, thinking_open), LoopWatcher()
-    steps = range(WATCHED_CHARACTERS, end + WATCHED_CHARACTERS, WATCHED_CHARACTERS)
-    if not is_looping(text[:end]):
-        return 0
-    return next(at for at in steps if watcher.add(text[at - WATCHED_CHARACTERS : at]))
+    thought, watcher = text[: thinking.thinking_end(text, thinking_open)], LoopWatcher()
+    return next((end for end, character in enumerate(thought, 1) if watcher.add(character)), 0)

@@ -31,7 +31,9 @@ class ModelTrials:
         self.problems = [baseline.problems[own[0][0]] for own in self._draws]
         self.candidates = candidates
         self._evaluations = {
-            each: replace(baseline, decoding=each.decoding) for each in (STANDARD, *candidates) if each.decoding
+            each: replace(baseline, decoding=each.decoding)
+            for each in (STANDARD, *candidates)
+            if each.decoding
         }
         self._latest: dict[Attempt, list[Output]] = {}
 
@@ -66,7 +68,9 @@ class ModelTrials:
         total = Estimate()
         for group in groups:
             tests = (self._estimate(group.held_out, [each]) for each in self.candidates)
-            total += self._estimate(group.choosing, self.candidates) + max(tests, key=lambda each: each.max_tokens)
+            total += self._estimate(group.choosing, self.candidates) + max(
+                tests, key=lambda each: each.max_tokens
+            )
         return total
 
     def _write(self, draw: Draw, candidates: Sequence[Candidate], model: Model) -> dict[Candidate, Written]:
