@@ -132,7 +132,9 @@ def test_with_no_references_it_goes_by_agreement_with_a_sampled_baseline(server,
 
 
 def test_free_text_needs_a_judge_and_says_so_after_the_first_round(server, tmp_path):
-    server.reply = lambda body: "Hello. It is small." if is_off(body) else f"{THINKING}\n</think>\nHi. It is low."
+    server.reply = lambda body: (
+        "Hello. It is small." if is_off(body) else f"{THINKING}\n</think>\nHi. It is low."
+    )
     data, options = problems(tmp_path / "data.jsonl", 120, ["easy"], answers=False), {"kind": "text"} | QUICK
     found = ts.tune(server.url, data, out=tmp_path, candidate="no-thinking", **options)
     assert (found.chosen, found.verdict, len(server.requests)) == ({"all": "standard"}, None, 40)
@@ -144,7 +146,11 @@ def test_free_text_needs_a_judge_and_says_so_after_the_first_round(server, tmp_p
     [
         ({"ignores": {"logprobs"}}, "early-exit:confidence=0.9", "no log-probabilities"),
         ({"refuses": {"logprobs"}}, "draft-first:confidence=0.9", "no log-probabilities"),
-        ({"reply": lambda body: reasoner(body | {"chat_template_kwargs": {}})}, "no-thinking", "thought although"),
+        (
+            {"reply": lambda body: reasoner(body | {"chat_template_kwargs": {}})},
+            "no-thinking",
+            "thought although",
+        ),
     ],
 )
 def test_a_candidate_that_the_server_cannot_do_is_dropped_with_the_reason(

@@ -91,7 +91,10 @@ def compare(
 ) -> Comparison:
     """With `hard_cap`, a cut-off output keeps its grade. `comparisons` is how many this is one of."""
     check_alike(before, after)
-    pairing, is_estimated = pair_up(before, after, in_order), bool(before.estimated or after.estimated)
+    pairing, is_estimated = (
+        pair_up(before, after, in_order=in_order),
+        bool(before.estimated or after.estimated),
+    )
     unknown = doubted(hard_cap)
     marked = mark(pairing.pairs, unknown, judge)
     olds, news = zip(*pairing.pairs, strict=True)

@@ -59,10 +59,11 @@ def mark(
     usual = {AGREEMENT} if {AGREEMENT} in measures else {ACCURACY}
     marked, bare = [], []
     for (old, new), own in zip(pairs, measures, strict=True):
+        measure = ACCURACY if ACCURACY in (own or usual) else AGREEMENT
         if old is new:  # Left as it is by a policy, so that nothing about it is in doubt.
-            same = [Sample(each.cause, None) for each in old.samples] if ACCURACY in own else [AGREES]
-            marked.append(Marked(new.problem.id, min(own or usual), same, same, is_comparable=True))
-        elif ACCURACY in (own or usual):
+            same = [Sample(each.cause, None) for each in old.samples] if measure == ACCURACY else [AGREES]
+            marked.append(Marked(new.problem.id, measure, same, same, is_comparable=True))
+        elif measure == ACCURACY:
             is_graded = (
                 all(each.unknown != Unknown.UNGRADED for each in old.samples + new.samples) and len(own) < 2
             )

@@ -53,7 +53,7 @@ class Wording(NamedTuple):
         return cls(*(normalize("NFC", " ".join(text.split())) for text in texts))
 
 
-def pair_up(before: Side, after: Side, in_order: bool = False) -> Pairing:
+def pair_up(before: Side, after: Side, *, in_order: bool = False) -> Pairing:
     """`in_order` says that both sides have the same problems in the same places."""
     sides = before.outcomes, after.outcomes
     pairs = list(zip(*sides, strict=True)) if in_order else _pairs(*sides)

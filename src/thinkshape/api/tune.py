@@ -148,7 +148,7 @@ def tune(
     Where `model` is a file of outputs, it is the baseline, and `on` has the files to choose among.
     """
     model, share = fspath(model), margin_share(margin)
-    sources = [fspath(on)] if isinstance(on, str | PathLike) else [*map(fspath, on)]
+    sources = [fspath(on)] if isinstance(on, str | PathLike) else [fspath(each) for each in on]
     named = [candidate] if isinstance(candidate, str) else list(candidate or ())
     folder = expand_home(out) if out else TUNE_FOLDER / fingerprint([model, sources, by])[:10]
     if folder.exists() and not folder.is_dir():
@@ -212,7 +212,7 @@ def tune(
     groups = search.split(trials.problems, seed, by, held_from)
     if dry_run:
         cost = trials.estimate([*groups.values()]) if isinstance(trials, ModelTrials) else Estimate()
-        names = {"model": model, "benchmark": sources[0], "decoding": Policy.name}
+        names: dict[str, Any] = {"model": model, "benchmark": sources[0], "decoding": Policy.name}
         return DryRun(**names, **asdict(cost), n=len(trials.problems))
     finder = search.Search(trials, groups, share, hard_cap, checker)
     found = overall(finder.run(), groups)

@@ -11,6 +11,7 @@ from thinkshape.analysis.pairing import pair_up
 from thinkshape.core.errors import UserError
 from thinkshape.data.outputs import short_name
 from thinkshape.progress import progress_bar
+from thinkshape.tasks import Problem
 from thinkshape.tuning.candidates import DRAFT_LENGTHS, STANDARD, Candidate
 from thinkshape.tuning.search import Attempt
 
@@ -60,8 +61,8 @@ class FileTrials:
             )
         self._saved[STANDARD] = {old: old for old in self._baseline}
         self._lengths = {Candidate.of("draft-first", tokens=each): each for each in DRAFT_LENGTHS}
-        self.problems = [each.problem for each in self._baseline]
-        self.candidates = [
+        self.problems: Sequence[Problem] = [each.problem for each in self._baseline]
+        self.candidates: Sequence[Candidate] = [
             *files,
             *(each for each in self._lengths if NO_THINKING in files and each not in files),
         ]

@@ -13,6 +13,7 @@ from thinkshape.data.files import write_jsonl
 from thinkshape.models.caller import Caller, Estimate, calls_behind
 from thinkshape.runs.records import Output, problem_key
 from thinkshape.stages.evaluate import Draw, Evaluation, Written
+from thinkshape.tasks import Problem
 from thinkshape.tuning.candidates import STANDARD, Candidate
 from thinkshape.tuning.search import Attempt, Group
 from thinkshape.tuning.sharing import Shared, goes_as
@@ -28,7 +29,7 @@ class ModelTrials:
             problem = baseline.problems[draw[0]]
             draws[problem.group, problem_key(problem)].append(draw)
         self._draws = list(draws.values())
-        self.problems = [baseline.problems[own[0][0]] for own in self._draws]
+        self.problems: Sequence[Problem] = [baseline.problems[own[0][0]] for own in self._draws]
         self.candidates = candidates
         self._evaluations = {
             each: replace(baseline, decoding=each.decoding)
