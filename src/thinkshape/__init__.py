@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from thinkshape.api.outputs import report as report
     from thinkshape.api.outputs import score as score
     from thinkshape.api.run import run as run
+    from thinkshape.api.tune import tune as tune
     from thinkshape.core.errors import Rejected as Rejected
     from thinkshape.core.errors import UserError as UserError
     from thinkshape.core.types import Completion as Completion
@@ -50,6 +51,7 @@ _MODULES = {
     "run": "api.run",
     "score": "api.outputs",
     "trl_reward": "training.reward",
+    "tune": "api.tune",
 }
 __all__ = list(_MODULES)
 

@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import audit, evaluate, outputs, prepare, run
+from thinkshape.cli import audit, evaluate, outputs, prepare, run, tune
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import BudgetSpent, UserError
 from thinkshape.core.keys import blanked
@@ -24,6 +24,7 @@ app.command("ask")(evaluate.ask)
 app.command("score")(outputs.score)
 app.command("show")(outputs.show)
 app.command("compare")(outputs.compare)
+app.command("tune")(tune.tune)
 app.command("study")(outputs.study)
 app.command("audit")(audit.audit)
 app.command("report")(outputs.report)
