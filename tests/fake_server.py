@@ -59,7 +59,7 @@ class Stream:
 class FakeServer:
     """A fault is a status, "timeout", "drop", a Stream, a name in MALFORMED, or (status, body[, headers])."""
 
-    def __init__(self, reply=lambda body: "The answer is \\boxed{4}.", kind="llama.cpp"):
+    def __init__(self, reply=lambda body: "The answer is \\boxed{4}.", kind="llama.cpp", port=0):
         self.reply = reply
         self.kind = kind  # One of OWNERS. "hosted" has no tokenizer, and cannot continue.
         self.faults = []
@@ -85,7 +85,7 @@ class FakeServer:
         self.peak = 0  # The most calls for text at one time.
         self._busy, self._vocabulary = 0, {}
         self._lock, self._closing = threading.Lock(), threading.Event()
-        self._http = _Http(("127.0.0.1", 0), _Handler)
+        self._http = _Http(("127.0.0.1", port), _Handler)
         self._http.fake = self
         self.url = f"http://127.0.0.1:{self._http.server_port}/v1"
         threading.Thread(target=self._http.serve_forever, args=(0.01,), daemon=True).start()

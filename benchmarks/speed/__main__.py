@@ -14,6 +14,7 @@ from statistics import median
 
 import generation
 import grading
+import proxy
 import training
 from rich.console import Console
 from rich.table import Table
@@ -23,6 +24,7 @@ ROWS = {
     "sft": ("tokens", training.sft_contenders),
     "generate": ("tokens", generation.contenders),
     "grading": ("outputs", grading.contenders),
+    "proxy": ("tokens", proxy.contenders),
 }
 
 

@@ -151,7 +151,7 @@ class ServedModel:
         `is_open` says that a prompt for /completions ends inside the thinking, and `if_in_doubt` that a
         chat's does, where the server does not show it.
         """
-        is_chat, context = "messages" in body, self._served and self._served.context
+        is_chat, context = "messages" in body, self._served.context if self._served else None
         cap = protocol.cap_in(body)
 
         def read(answer: Body, if_in_doubt: bool = False) -> Completion:
@@ -273,7 +273,10 @@ class ServedModel:
         ):
             return completion
         with suppress(UserError):
-            return replace(completion, thinking_open=self.template.is_open(self._render(sent)))
+            is_open = self.template.is_open(self._render(sent))
+            # With no text at all, the server's parser has taken the opening tag that the model wrote.
+            text = completion.text if is_open or completion.text.strip() else thinking.OPEN
+            return replace(completion, text=text, thinking_open=is_open)
         # Finished replies show it, with the thinking off too: a server may take a switch and ignore it.
         return replace(completion, thinking_open=True in openings if len(openings) == 1 else if_in_doubt)
 

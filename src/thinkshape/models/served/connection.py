@@ -35,6 +35,10 @@ GATEWAY_GAVE_UP = (408, 502, 504, 520, 524)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 
 
+class BrokeOff(Refused):
+    """`said` is the malformed answer, or the last event of a stream."""
+
+
 class Silent(UserError):
     """The server said nothing for as long as `timeout`."""
 
@@ -113,10 +117,11 @@ class Connection:
             raise _Fault(self._no_answer(error, seconds), not isinstance(error, _NEVER_SENT)) from None
         with suppress(ValueError, RecursionError):
             said = json.dumps(json.loads(said))  # So that no escape can disguise the key.
-        malformed = Refused(
+        malformed = BrokeOff(
             f"The server at {self.address.url} kept giving malformed replies, or breaking them off"
             f"{quoted(self._credentials.blanked(said))}. "
-            f"Check the address: it usually ends in /v1. {TRY_LATER}"
+            f"Check the address: it usually ends in /v1. {TRY_LATER}",
+            said=self._credentials.blanked(said),
         )
         raise _Fault(malformed, is_lost=True)
 

@@ -61,7 +61,7 @@ class Served:
         if self.weights:
             look_up = self.connection.look_up
             with suppress(UserError):
-                return self._weights_in(look_up("/models", _read_listing), look_up) != self.weights
+                return self._weights_in(look_up("/models", read_listing), look_up) != self.weights
         return False
 
     def _weights_in(self, listing: Listing, get: Callable[..., Any]) -> str:
@@ -156,7 +156,7 @@ def _listing(connection: "Connection", may_be_the_key: bool) -> Listing:
     """A server that does not list its models may still serve the one that is named."""
     address = connection.address
     try:
-        return connection.ask("/models", None, _read_if_listed if address.model else _read_listing)
+        return connection.ask("/models", None, _read_if_listed if address.model else read_listing)
     except Refused as error:
         if address.model and error.status in (401, 403) and may_be_the_key:
             raise UnknownName(str(error)) from None
@@ -171,14 +171,14 @@ class _Entry(BaseModel, extra="allow"):
     id: str
 
 
-def _read_listing(answer: Any) -> Listing:
+def read_listing(answer: Any) -> Listing:
     entries = answer.get("data") if isinstance(answer, dict) else answer
     return {entry.id: entry.model_dump() for entry in TypeAdapter(list[_Entry]).validate_python(entries)}
 
 
 def _read_if_listed(answer: Any) -> Listing:
     with suppress(ValueError):
-        return _read_listing(answer)
+        return read_listing(answer)
     return {}
 
 

@@ -12,8 +12,8 @@ from thinkshape.core.types import Completion
 Body = dict[str, Any]
 
 DONE = "[DONE]"
-# The fields that arrive in pieces. Any other is sent whole, perhaps again and again.
-_TEXTS = {"content", "text", "arguments", "refusal", "summary", "transcript", *thinking.FIELDS}
+# In a delta, these texts come whole, perhaps again and again. Any other comes in pieces.
+_WHOLE = {"role", "id", "type", "name", "format", "channel"}
 
 
 class Looped(Exception):
@@ -33,12 +33,10 @@ class Chunks:
     def add(self, chunk: Any) -> None:
         if not isinstance(chunk, dict) or chunk.get("error") or chunk.get("object") == "error":
             raise ValueError("the server broke off")
-        if chunk.get("usage") is None and "usage" in self._fields:
-            chunk = chunk | {"usage": self._fields["usage"]}
-        self._fields.update(chunk)
+        self._fields |= {name: value for name, value in chunk.items() if value is not None}
         try:
             for choice in chunk.get("choices") or ():
-                _merge(self._choices.setdefault(choice.get("index") or 0, {}), choice)
+                _merge(self._choices.setdefault(choice.get("index") or 0, {}), choice, is_choice=True)
         except (AttributeError, TypeError):
             raise ValueError("a chunk is malformed") from None
 
@@ -101,12 +99,12 @@ def _cut_off(answer: Body) -> Body:
     return answer | {"choices": [answer["choices"][0] | {"finish_reason": "length"}]}
 
 
-def _merge(whole: Body, more: Body) -> None:
+def _merge(whole: Body, more: Body, is_choice: bool = False) -> None:
     for name, value in more.items():
         held = whole.get(name)
-        if value is None or (value == "" and name not in _TEXTS):
+        if value is None or value == "":
             whole.setdefault(name, value)
-        elif isinstance(value, str) and name in _TEXTS:
+        elif isinstance(value, str) and (name == "text" if is_choice else name not in _WHOLE):
             if isinstance(held, list):  # Mistral's thinking comes as parts, and its reply as plain text.
                 _extend(held, [{"type": "text", "text": value}])
                 continue
@@ -126,7 +124,7 @@ def _merge(whole: Body, more: Body) -> None:
 def _extend(whole: list[Any], more: list[Any]) -> None:
     """A tool call goes on under its index, and a part of the content in the next of its type."""
     for item in more:
-        if not (isinstance(item, dict) and ("index" in item or item.get("type") in _TEXTS)):
+        if not (isinstance(item, dict) and ("index" in item or item.get("type") in ("text", "thinking"))):
             whole.append(item)
             continue
         key, earlier = ("index", whole) if "index" in item else ("type", whole[-1:])

@@ -1,0 +1,188 @@
+"""One client's request, from its bytes to those of its answer. This runs in a thread, and may block."""
+
+import json
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import httpx2
+
+from thinkshape.core.errors import TOO_DEEP, UserError, is_too_deep
+from thinkshape.core.groups import group_name
+from thinkshape.decoding.base import Decoding
+from thinkshape.decoding.policy import ALL, Policy
+from thinkshape.models.served.connection import BrokeOff, Silent
+from thinkshape.models.served.protocol import Body
+from thinkshape.progress import note, note_once
+from thinkshape.serving.monitoring import Log, Metrics
+from thinkshape.serving.relay import Relay
+from thinkshape.serving.reply import Reply
+from thinkshape.serving.upstream import Client, Headers, Upstream, client, passed_on
+from thinkshape.tasks import TASKS
+
+# With no answer to force, a budget never cuts short a reply that has begun.
+_ANY_TEXT = next(task for task in TASKS.values() if not task.has_answer)
+JSON, EVENTS = b"application/json", b"text/event-stream; charset=utf-8"
+
+
+class Part(NamedTuple):
+    """Of a response. The status and the headers are those of its first part."""
+
+    content: bytes
+    status: int = 200
+    headers: Headers | None = None
+    is_last: bool = False
+
+
+def error(status: int, message: str) -> Part:
+    kind = "invalid_request_error" if status < 500 else "server_error"
+    content = json.dumps({"error": {"message": message, "type": kind, "param": None, "code": status}})
+    return Part(content.encode(), status, [(b"content-type", JSON)], is_last=True)
+
+
+@dataclass(frozen=True)
+class Proxy:
+    upstream: Upstream
+    policy: Policy
+    log: Log | None = None
+    metrics: Metrics = field(default_factory=Metrics)
+
+
+class Exchange:
+    """Whatever happens, the last thing that it does is to `put` a last part."""
+
+    def __init__(self, proxy: Proxy, headers: Headers, put: Callable[[Part], object]) -> None:
+        self._proxy, self._put = proxy, put
+        self.client = Client(headers)
+        self._group = dict(headers).get(b"x-thinkshape-group", b"").decode(errors="replace")
+        self._ours: Headers = []
+        self._is_streaming = False
+
+    def list_models(self, _: bytes) -> None:
+        client.set(self.client)
+        try:
+            self._put(self._whole(self._proxy.upstream.model(None).connection.ask("/models", None, _same)))
+        except Exception as fault:
+            self._put(self._failure(fault))
+
+    def chat(self, content: bytes) -> None:
+        client.set(self.client)
+        try:
+            body = _read(content)
+        except UserError as mistake:
+            self._put(error(400, str(mistake)))
+            return
+        try:
+            with self._proxy.metrics.in_flight.track_inprogress():
+                last = self._decode(body)
+        except Exception as fault:
+            last = self._failure(fault)
+        self._put(last)
+
+    def _decode(self, body: Body) -> Part:
+        proxy, began, outcome = self._proxy, time.monotonic(), "error"
+        group = group_name(self._group or _group_in(body.get("metadata"), proxy.policy.by))
+        decoding, reply = proxy.policy.decoding_for(group), Reply(body, self._show)
+        relay = Relay(body, proxy.upstream, decoding.other_models(), reply)
+        is_open_to_change = reply.is_single and relay.request.thinking
+        if not is_open_to_change or (decoding.continues and not relay.can_continue()):
+            decoding = Decoding()
+        self._ours = [(b"x-thinkshape-decoding", decoding.name.encode())]
+        try:
+            final = decoding.decode(relay.request, relay, relay, _ANY_TEXT, _note_lapse)
+            outcome = "ok"
+        finally:
+            outcome = "cancelled" if self.client.has_gone else outcome
+            known = group if group in proxy.policy.groups else ALL
+            proxy.metrics.add(known, decoding.name, outcome, time.monotonic() - began, relay.written)
+        if proxy.log:
+            logged = final if reply.is_single else replace(final, tokens=None)  # That counts all choices.
+            proxy.log.add(relay.request, logged, group=group, decoding=decoding.name, model=body.get("model"))
+        if not reply.streams:
+            return self._whole(reply.whole(final))
+        reply.finish(final)
+        return Part(b"", is_last=True)
+
+    def _show(self, event: str) -> None:
+        headers = None if self._is_streaming else self._headers(EVENTS)
+        self._is_streaming = True
+        self._put(Part(_event(event), 200, headers))
+
+    def _whole(self, answer: Any) -> Part:
+        return Part(json.dumps(answer).encode(), 200, self._headers(JSON), is_last=True)
+
+    def _headers(self, kind: bytes) -> Headers:
+        theirs = passed_on(self.client.response.headers.raw) if self.client.response else []
+        return [(b"content-type", kind), *theirs, *self._ours]
+
+    def _failure(self, fault: Exception) -> Part:
+        """Once a stream has begun, an error is its last event, and no [DONE] follows."""
+        last = self._explained(fault)
+        if not self._is_streaming:
+            return last
+        said = last.content.decode(errors="replace")
+        with suppress(ValueError, KeyError, TypeError):
+            if json.loads(said)["error"]:
+                return Part(_event(said), is_last=True)
+        return Part(_event(error(last.status, said).content.decode()), is_last=True)
+
+    def _explained(self, fault: Exception) -> Part:
+        """The server's own error, where it gave one. Our messages for its user would not help a client."""
+        response = self.client.response
+        if not (isinstance(fault, UserError) or self.client.has_gone):
+            # Without its message, which may quote a text.
+            note(f"{''.join(traceback.format_tb(fault.__traceback__))}{type(fault).__name__} in the proxy.")
+            return error(500, "The thinkshape proxy failed. Its standard error says where.")
+        if isinstance(fault, Silent):
+            return error(504, "The server behind the proxy was silent for longer than the proxy's --timeout.")
+        if response is None:
+            return error(502, "The server behind the proxy cannot be reached.")
+        if response.is_error:
+            with suppress(httpx2.ResponseNotRead):
+                kind = response.headers.get("content-type", "text/plain").encode()
+                return Part(response.content, response.status_code, self._headers(kind), is_last=True)
+        if response.is_redirect:
+            return error(502, "The server behind the proxy redirects. Start the proxy with the new address.")
+        with suppress(ValueError, KeyError, TypeError):
+            if isinstance(fault, BrokeOff) and json.loads(fault.said)["error"]:
+                return Part(fault.said.encode(), 502, self._headers(JSON), is_last=True)
+        return error(502, "The server behind the proxy broke off its reply, or gave a malformed one.")
+
+
+def _read(content: bytes) -> Body:
+    try:
+        body = json.loads(content)
+    except ValueError as problem:
+        raise UserError(f"The request is not valid JSON: {problem}.") from None
+    except RecursionError:
+        raise UserError(f"The request is {TOO_DEEP}.") from None
+    if is_too_deep(body):
+        raise UserError(f"The request is {TOO_DEEP}.")
+    turns = body.get("messages") if isinstance(body, dict) else None
+    if not (
+        turns and isinstance(turns, list) and all(isinstance(turn, dict) and "role" in turn for turn in turns)
+    ):
+        raise UserError('The request needs `messages`, as in [{"role": "user", "content": "Hello"}].')
+    return dict(body)
+
+
+def _group_in(metadata: Any, by: str | None) -> object:
+    """Under the name of the column that the policy was tuned by, or else under `group`."""
+    named = metadata if isinstance(metadata, dict) else {}
+    return named.get((by or "").removeprefix("metadata."), named.get("group"))
+
+
+def _event(data: str) -> bytes:
+    """In JSON a line break is mere space, but here it would end the event."""
+    return b"data: " + data.encode(errors="replace").replace(b"\n", b" ").replace(b"\r", b" ") + b"\n\n"
+
+
+def _note_lapse(lapse: str) -> None:
+    note_once(f"For some request, {lapse}")
+
+
+def _same(answer: Any) -> Any:
+    return answer
