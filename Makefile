@@ -25,7 +25,7 @@ gsm8k-small: $(INSTALLED)
 		--set data.train=$(GSM8K)/gsm8k_train_first2000.jsonl.gz \
 		--set "data.test={source: $(GSM8K)/gsm8k_test.jsonl, limit: 200}"
 
-# ROWS picks some of grpo_step, sft, generate and grading.
+# ROWS picks some of grpo_step, sft, generate, grading and proxy.
 bench: $(INSTALLED) llama-server
 	$(BIN)/python benchmarks/speed $(DATA) $(ROWS)
 

@@ -4,7 +4,7 @@ import sys
 
 from typer import Typer
 
-from thinkshape.cli import audit, evaluate, outputs, prepare, run, tune
+from thinkshape.cli import audit, evaluate, outputs, prepare, run, serve, tune
 from thinkshape.cli.display import printable
 from thinkshape.core.errors import BudgetSpent, UserError
 from thinkshape.core.keys import blanked
@@ -25,6 +25,7 @@ app.command("score")(outputs.score)
 app.command("show")(outputs.show)
 app.command("compare")(outputs.compare)
 app.command("tune")(tune.tune)
+app.command("serve")(serve.serve)
 app.command("study")(outputs.study)
 app.command("audit")(audit.audit)
 app.command("report")(outputs.report)
