@@ -19,8 +19,9 @@ from thinkshape.cpu.int8 import store_in_int8
 from thinkshape.models import checkpoint, local
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.local import LocalModel
+from thinkshape.models.machine import Machine
 from thinkshape.models.vllm import VllmModel
-from thinkshape.training.memory import LIBRARIES, generation_bytes
+from thinkshape.training.memory import LIBRARIES, Lengths, Place, Weights, generation_memory
 
 needs_int8 = pytest.mark.skipif(not has_int8(), reason="int8 is for x86 CPUs")
 
@@ -136,7 +137,10 @@ def test_the_memory_estimate_counts_what_stays_in_floats(tiny_model, tmp_path, k
     start = Checkpoint(saved_with_tokenizer(config, tiny_model, tmp_path), "int8")
     linear = [layer.weight.numel() for layer in start.load().modules() if type(layer) is torch.nn.Linear]
     in_floats = sum(parameter.nbytes for parameter in local.load_to_generate(start).parameters())
-    assert generation_bytes(start, 0, 0) == LIBRARIES + sum(linear) + in_floats + 8 * max(linear)
+    needed = generation_memory(
+        Weights(start, True), Place(Machine.here(), Hardware(), "int8"), 0, Lengths(0, 0)
+    )
+    assert needed.most == LIBRARIES + sum(linear) + in_floats + 8 * max(linear)
 
 
 @needs_int8

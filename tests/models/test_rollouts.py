@@ -101,7 +101,7 @@ def test_trls_limits_on_sampling_hold_in_our_loop(trainer_for, monkeypatch, sett
 
 def test_the_packed_decoder_keeps_its_tensors_on_the_models_device(tiny_model):
     """The meta device stands in for a GPU: it too refuses to compute with a tensor that is on the CPU."""
-    model = Checkpoint(tiny_model, "float32").outline()
+    model = Checkpoint(tiny_model, "float32").outline
     kernel, decoder = model.config._attn_implementation, PackedDecoder(model)
     with torch.no_grad():
         logits = [decoder.join([[1, 2, 3], [1, 2] * 300])]

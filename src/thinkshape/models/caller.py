@@ -37,7 +37,8 @@ class Caller:
         self.engine = engine
         self._saved, self._budget = saved, budget
         self._by_purpose, self._overrides = by_purpose or {}, overrides or {}
-        self._local = [each for each in (engine, *self._by_purpose.values()) if isinstance(each, LocalEngine)]
+        self._engines = [engine, *self._by_purpose.values()]
+        self._local = [each for each in self._engines if isinstance(each, LocalEngine)]
         self._feed = Feed(saved, budget, self._send)
         self._interrupted = Event()
         self._in_flight: dict[str, Lock] = {}

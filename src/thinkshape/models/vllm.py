@@ -11,7 +11,6 @@ import psutil
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
 from thinkshape.models.checkpoint import Checkpoint
-from thinkshape.models.generation import cached_numbers
 from thinkshape.models.hardware import free_memory, gpu_memory, process_count
 from thinkshape.models.local import LocalModel, Runner
 from thinkshape.models.vllm_engine import Copies, Process, VllmFailed
@@ -21,9 +20,8 @@ from thinkshape.progress import note
 SHARE, SHARE_OF_ROOM = 0.85, 0.9
 # A model is split over more GPUs until its weights take no more of that part. The rest is for the KV cache.
 WEIGHTS_SHARE = 3 / 4
-# Guesses, for each GPU: what an engine needs beside its weights and KV cache, and what it keeps asleep.
-WORKING_BYTES, ASLEEP_BYTES = 3 * 2**29, 2**30
-KEPT_ENGINES = 2
+# So many engines stay asleep, and each is guessed to keep so much of a GPU.
+KEPT_ENGINES, ASLEEP_BYTES = 2, 2**30
 
 _engines: dict[str, Copies] = {}  # The one that was used last comes last.
 _failed: set[str] = set()
@@ -139,15 +137,5 @@ def gpus_for_copy(checkpoint: Checkpoint, gpus: int, part: float) -> int:
     return next((size for size in sizes if weights / size <= WEIGHTS_SHARE * part), sizes[-1])
 
 
-def least_bytes(checkpoint: Checkpoint, gpus: int, longest: int) -> int:
-    """What vLLM needs of each GPU for one sequence, with the model split as far as it can be."""
-    cache = longest * cached_numbers(checkpoint.text_config) * _number_size(checkpoint)
-    return (weight_bytes(checkpoint) + cache) // gpus_for_copy(checkpoint, gpus, 0) + WORKING_BYTES
-
-
 def weight_bytes(checkpoint: Checkpoint) -> int:
-    return int(checkpoint.outline().num_parameters()) * _number_size(checkpoint)
-
-
-def _number_size(checkpoint: Checkpoint) -> int:
-    return 4 if checkpoint.precision == "float32" else 2
+    return checkpoint.parameter_count * (4 if checkpoint.precision == "float32" else 2)

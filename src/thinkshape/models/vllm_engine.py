@@ -15,6 +15,7 @@ from typing import Any
 from thinkshape.core.errors import LEAST_ROOM, TooLong, UserError
 from thinkshape.models.generation import Job
 from thinkshape.models.vllm_worker import Order, advance
+from thinkshape.progress import note_once
 
 # In each copy. vLLM runs as many of them as its memory holds.
 REQUESTS_AT_ONCE = 256
@@ -115,7 +116,9 @@ class Copies:
                 f"The request's {len(job.prompt):,} tokens leave no room to answer, since vLLM's memory "
                 f"holds {self._longest:,}. Shorten the problem, or use more GPUs."
             )
-        job.max_tokens = min(job.max_tokens, room)
+        if room < job.max_tokens:
+            note_once(f"vLLM's memory holds {self._longest:,} tokens of a text, so longer ones end there.")
+            job.max_tokens = room
         self._waiting.append(job)
 
     def step(self) -> None:

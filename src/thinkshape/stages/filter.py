@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from thinkshape.data.rows import normal_name
 from thinkshape.models.caller import Caller, Estimate
 from thinkshape.runs.manifest import FilterSummary
 from thinkshape.runs.recipe import Filter
-from thinkshape.stages.base import Needs, Stage, generation_needs
+from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
 from thinkshape.stages.setup import Setup
 from thinkshape.tasks import Problem, judge, prefetch
 from thinkshape.tasks.prompts import transcript
@@ -77,10 +77,6 @@ class FilterStage(Stage):
         below, above = sum(rate < low for rate in rates.values()), sum(rate > high for rate in rates.values())
         return FilterSummary(read=len(rates), kept=len(kept), below=below, above=above)
 
-    def check(self, setup: Setup) -> None:
-        if not self.rates:
-            setup.check_machine()
-
     def estimate(self, setup: Setup) -> Estimate | None:
         if self.rates:
             return None
@@ -91,11 +87,10 @@ class FilterStage(Stage):
     def replies(self, setup: Setup) -> int:
         return 0 if self.rates else len(setup.problems.rollouts) * self.settings.samples
 
-    def needs(self, setup: Setup) -> Needs:
-        if self.rates:
-            return {}
-        problems, prompt = setup.problems.rollouts, setup.training_prompt
-        return generation_needs(setup, problems, prompt, self.grpo.cap, self.settings.batch_size)
+    def memory(self, setup: Setup) -> Iterator[MemoryEstimate]:
+        problems, prompt, batch = setup.problems.rollouts, setup.training_prompt, self.settings.batch_size
+        if not self.rates:
+            yield from generation_memory(setup, self.policy, problems, prompt, "grpo", self.grpo.cap, batch)
 
     def _sampled_rates(self, setup: Setup, order: Sequence[int]) -> dict[int, float]:
         """Of the first problems in `order`, until `limit` of them are in the band.
