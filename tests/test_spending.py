@@ -48,6 +48,11 @@ def test_a_label_counts_from_where_it_is_chosen(score):
     assert score([row(thought, "billing") | asked])["after_answer_share"] == pytest.approx(0.46, abs=0.03)
 
 
+@pytest.mark.parametrize("reply", ["They get forty-two of them.", "We looked. It is late. Write again."])
+def test_free_text_has_no_answer_to_look_for(score, reply):
+    assert score([row(WORK + CHECK, reply)])["after_answer_share"] is None
+
+
 def test_shares_are_of_all_that_was_billed_and_overlap(score):
     looping = row(LOOP, "", 3000, id="long", finish_reason="length")
     found = score(

@@ -32,7 +32,7 @@ def test_evaluation_records_come_back_as_they_were(tmp_path_factory, pairs):
     records = [{**asdict(problem), **asdict(completion), **results} for problem, completion in pairs]
     for record in records:
         record["completion"] = record.pop("text")
-        del record["meta"], record["logprob"]
+        del record["meta"], record["logprob"], record["cancelled"]
     path = tmp_path_factory.getbasetemp() / "records.jsonl"
     write_jsonl(path, records)
     assert list(read_outputs(path)) == pairs

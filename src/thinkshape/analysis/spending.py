@@ -17,6 +17,7 @@ from thinkshape.runs.records import Output, Record, Tally, Totals
 from thinkshape.tasks import Problem, task_for
 from thinkshape.tasks.grading import read_reply
 from thinkshape.tasks.mentions import Mention, find_mentions
+from thinkshape.tasks.phrases import word_count
 from thinkshape.tasks.prompts import transcript
 from thinkshape.tasks.settled import first_reached
 from thinkshape.text import canonical_value
@@ -24,6 +25,8 @@ from thinkshape.text import canonical_value
 COSTLIEST = 5
 # No token is shorter than a byte, but a server also counts markers that the text lacks.
 MARKER_TOKENS = 32
+# A longer answer that is not found in the thinking may be there in other words.
+SHORT_ANSWER_WORDS = 2
 
 _value = lru_cache(maxsize=4096)(canonical_value)
 
@@ -122,8 +125,10 @@ def _after_answer(output: Output) -> float | None:
         problem = replace(problem, kind=task_for(answer).name)
     elif output.grade.correct and problem.answer.casefold() in answer.casefold():  # A label in a sentence.
         answer = problem.answer
-    reached = first_reached(problem, thought, answer) or len(thought)
-    return 1 - next(_appearances(problem, thought[:reached], answer), reached) / len(thought)
+    reached = first_reached(problem, thought, answer)
+    if first := next(_appearances(problem, thought[:reached], answer), reached):
+        return 1 - first / len(thought)
+    return None if word_count(answer) > SHORT_ANSWER_WORDS else 0.0
 
 
 def _appearances(problem: Problem, thought: str, answer: str) -> Iterator[int]:

@@ -21,7 +21,8 @@ class Grouping:
         if self._by is None:
             return problem
         # Our own records, API logs and generated problems keep their other columns in `meta`.
-        kept = Cells(Row(problem.id, {"kind": problem.kind, **problem.meta}), {})
+        own = {"kind": problem.kind} | ({"group": problem.group} if problem.group else {})
+        kept = Cells(Row(problem.id, own | dict(problem.meta)), {})
         cells = cells or kept
         places = (kept,) if normal_name(self._by) == "kind" else (cells, kept)
         found = next(filter(None, (each.lookup(self._by) for each in places)), {})

@@ -274,11 +274,7 @@ def _on_benchmark(subject: Subject, benchmark: Benchmark) -> dict[str, Any] | No
     rows = [row for row in benchmark.rows if "candidates" in row.totals.metrics]
     if not rows:
         return None
-    table = [
-        {"name": benchmark.name_of(row), "accuracy": row.totals.accuracy}
-        | {name: row.totals.metrics.get(name) for name in TAG_METRICS}
-        for row in rows
-    ]
+    table = [{"means per output": benchmark.name_of(row)} | _tag_cells(row.totals) for row in rows]
     graded = list({row.outputs: row for row in rows if row.totals.accuracy is not None}.values())
     if not graded:
         return {"table": table, "about": "", "fits": []}
@@ -303,6 +299,15 @@ def _on_benchmark(subject: Subject, benchmark: Benchmark) -> dict[str, Any] | No
     if same := [fit["metric"] for fit in fits if fit not in varied]:
         about = f"{about * bool(varied)} Counts that do not vary have no fit: {', '.join(same)}."
     return {"table": table, "about": about, "fits": varied}
+
+
+def _tag_cells(totals: Totals) -> dict[str, str]:
+    values = {"accuracy": totals.accuracy} | {name: totals.metrics.get(name) for name in TAG_METRICS}
+    styles = {"accuracy": ".1%", "true_ratio": ".1%"}
+    return {
+        name.replace("_", " "): "–" if value is None else format(value, styles.get(name, ".2f"))
+        for name, value in values.items()
+    }
 
 
 def _fit(metric: str, drawn: list[tuple[Any, ...]]) -> dict[str, Any]:
