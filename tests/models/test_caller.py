@@ -3,6 +3,7 @@
 import threading
 from contextlib import closing
 from itertools import islice
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,6 +13,7 @@ from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller
 from thinkshape.models.engines import Engines
 from thinkshape.models.generation import Batch
+from thinkshape.models.local import LocalModel
 from thinkshape.models.saved_calls import SavedCalls
 
 
@@ -84,6 +86,35 @@ def test_an_interrupted_job_goes_on_to_the_same_texts_and_repeats_no_call(caller
     resumed = dict(caller(after).each(work, range(20), "test"))
     assert before.calls + after.calls == 20 > before.calls
     assert resumed == {item: work(item, caller().engine.model) for item in range(20)}
+
+
+def test_a_call_that_goes_on_from_the_last_reads_only_what_is_new(caller):
+    def work(item, model):
+        question, texts = f"Question {item}. " * 10, []
+        for piece in range(1, 4):
+            written = model.generate([ask(question, 3 + item % 3, prefix=" has" * 40 * piece)])
+            probes = [ask(question, 2, prefix=" has" * 40 * piece + end, logprobs=True) for end in ("?", ".")]
+            texts += [(each.text, each.logprob or 0) for each in written + model.generate(probes)]
+        return texts
+
+    def expected(item):
+        alone = SimpleNamespace(generate=lambda requests: [fresh(request) for request in requests])
+        return [(text, pytest.approx(logprob, abs=1e-4)) for text, logprob in work(item, alone)]
+
+    def fresh(request):
+        return LocalModel(model.checkpoint, weights).generate([request])[0]
+
+    running, read = caller(), []
+    model = running.engine.model
+    weights = model._model
+    hook = weights.get_input_embeddings().register_forward_hook(
+        lambda _, ids, __: read.append(ids[0].numel())
+    )
+    results = dict(running.each(work, range(6), "test"))
+    hook.remove()
+    longest = fresh(ask("Question 0. " * 10, prefix=" has" * 120)).prompt_tokens
+    assert sum(read) < 6 * 1.3 * longest  # Reading each call anew would take seven times the longest.
+    assert results == {item: expected(item) for item in range(6)}
 
 
 def test_calls_to_a_server_beside_a_local_model_still_go_together(tiny_model, fake_server, tmp_path):

@@ -109,5 +109,11 @@ def test_the_packed_decoder_keeps_its_tensors_on_the_models_device(tiny_model):
             decoder.step([0, 1, 0], torch.zeros(3, dtype=torch.long, device="meta")),
             decoder.join([[4]]),
         ]
-    assert [(each.device.type, len(each)) for each in logits] == [("meta", 2), ("meta", 3), ("meta", 1)]
+        logits.append(decoder.rejoin([[1, 2, 3, 4]], [decoder.past(0, 2)]))
+    assert [(each.device.type, len(each)) for each in logits] == [
+        ("meta", 2),
+        ("meta", 3),
+        ("meta", 1),
+        ("meta", 1),
+    ]
     assert model.config._attn_implementation == kernel

@@ -16,6 +16,9 @@ SHARED_TOKEN_COST = 1 / 8  # Only attention makes copies of a shared token.
 ROOM = 64  # Tokens by which the store grows at least.
 CALL_TOKENS = 128  # On a CPU, a call of attention costs about as much as reading so many more tokens.
 
+# Each layer's keys and values of a sequence's first tokens, as (2, head, token, width).
+Past = dict[int, Tensor]
+
 
 class PackedDecoder:
     """The store has each layer's keys and values as (2, row, head, token, width). Rows end together."""
@@ -28,9 +31,7 @@ class PackedDecoder:
         self._rows = self._tokens = self._end = 0  # The store's size, and where its rows end.
 
     def join(self, prompts: Sequence[list[int]]) -> Tensor:
-        first, lengths = len(self._lengths), torch.tensor([len(prompt) for prompt in prompts])
-        self._reserve(first + len(prompts), int(lengths.max()))
-        self._lengths = torch.cat([self._lengths, lengths])
+        first = self._add_rows(prompts)
         logits: dict[int, Tensor] = {}
         for places in _chunks(prompts):
             tree = Tree([prompts[place] for place in places], self._device)
@@ -39,6 +40,22 @@ class PackedDecoder:
             read = self._logits(tree.tokens, tree.positions, layout, last)[0]
             logits |= zip(places, read, strict=True)
         return torch.stack([logits[place] for place in range(len(prompts))])
+
+    def past(self, row: int, length: int) -> Past:
+        start = self._end - int(self._lengths[row])
+        return {
+            layer: store[:, row, :, start : start + length].clone() for layer, store in self._store.items()
+        }
+
+    def rejoin(self, prompts: Sequence[list[int]], pasts: Sequence[Past]) -> Tensor:
+        """As `join`, but it reads only what follows each prompt's past."""
+        first, known = self._add_rows(prompts), [past[0].shape[2] for past in pasts]
+        rests = [range(start, len(prompt)) for start, prompt in zip(known, prompts, strict=True)]
+        read = [(prompt[at], at) for prompt, rest in zip(prompts, rests, strict=True) for at in rest]
+        tokens, positions = torch.tensor(read, device=self._device).T[:, None]
+        sizes = list(map(len, rests))
+        last = torch.tensor(sizes, device=self._device).cumsum(0) - 1
+        return self._logits(tokens, positions, partial(self._read_rests, first, pasts, sizes), last)[0]
 
     def step(self, rows: list[int], tokens: Tensor) -> Tensor:
         """A row that stands twice in `rows` forks."""
@@ -61,6 +78,13 @@ class PackedDecoder:
         with packed_attention(self._model):
             return packed_logits(self._model, tokens, positions, layout, keep)
 
+    def _add_rows(self, prompts: Sequence[list[int]]) -> int:
+        """The place of the first."""
+        first, lengths = len(self._lengths), torch.tensor([len(prompt) for prompt in prompts])
+        self._reserve(first + len(prompts), int(lengths.max()))
+        self._lengths = torch.cat([self._lengths, lengths])
+        return first
+
     def _reserve(self, rows: int, prompt: int) -> None:
         """Room for so many rows, a prompt so long, and one more token. What no row needs is let go."""
         if rows <= self._rows and prompt <= self._end < self._tokens:
@@ -74,18 +98,37 @@ class PackedDecoder:
             new[:, :kept, :, end - used : end] = old[:, :kept, :, self._end - used : self._end]
         self._end = end
 
+    def _write(self, layer: int, row: int, both: Tensor) -> None:
+        if layer not in self._store:
+            self._store[layer] = self._new_store(both)
+        self._store[layer][:, row, :, self._end - both.shape[2] : self._end] = both
+
     def _new_store(self, keys: Tensor) -> Tensor:
         return keys.new_zeros(2, self._rows, keys.shape[1], self._tokens, keys.shape[3])
 
     def _read_prompts(
         self, tree: Tree, rows: list[int], layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float
     ) -> Tensor:
-        if layer not in self._store:
-            self._store[layer] = self._new_store(key)
         both = torch.cat([key, value])
         for row, path in zip(rows, tree.paths, strict=True):
-            self._store[layer][:, row, :, self._end - len(path) : self._end] = both.index_select(2, path)
+            self._write(layer, row, both.index_select(2, path))
         return tree.attend(layer, query, key, value, scale)
+
+    def _read_rests(
+        self, first: int, pasts: Sequence[Past], sizes: list[int], layer: int, *given: Any
+    ) -> Tensor:
+        query, key, value, scale = given
+        parts, read = (
+            zip(pasts, query.split(sizes, 2), torch.cat([key, value]).split(sizes, 2), strict=True),
+            [],
+        )
+        for row, (past, queries, new) in enumerate(parts, first):
+            self._write(layer, row, both := torch.cat([past[layer], new], dim=2))
+            sees = key.new_ones(new.shape[2], both.shape[2], dtype=torch.bool).tril(past[layer].shape[2])
+            read.append(
+                scaled_dot_product_attention(queries, both[:1], both[1:], sees, scale=scale, enable_gqa=True)
+            )
+        return torch.cat(read, dim=2)
 
     def _read_store(
         self, sees: Tensor, by_row: bool, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from thinkshape.cpu.decoder import PackedDecoder
-from thinkshape.cpu.packing import can_pack
+from thinkshape.cpu.decoder import PROMPT_TOKENS_AT_ONCE, PackedDecoder, Past
+from thinkshape.cpu.packing import can_pack, shared_length
 from thinkshape.models.hardware import spare_memory
 
 # Reading prompts is a pass of its own, so they wait until this share of the batch is free.
@@ -42,6 +42,7 @@ class Job:
     stops: Collection[int] = ()
     watch: Callable[[list[int]], bool] = lambda _: False
     logprobs: list[float] | None = None
+    conversation: object = None
     on_progress: Callable[[float], object] = lambda _: None
     on_end: Callable[["Job"], object] = lambda _: None
     written: list[int] = field(default_factory=list, init=False)
@@ -120,19 +121,32 @@ class Batch:
     def __init__(self, model: Any, width: int, warpers: Sequence[Any] = ()) -> None:
         self._warpers = warpers
         self._model, self._width, self._packs = model, width, can_pack(model)
-        token_bytes = cached_numbers(model.config.get_text_config()) * model.dtype.itemsize
-        self._room = spare_memory() * CACHE_SHARE / max(token_bytes, 1)  # In tokens.
+        self._token_bytes = cached_numbers(model.config.get_text_config()) * model.dtype.itemsize
+        self._room = 0.0  # In tokens.
         self._waiting: list[Job] = []
         self._running: dict[Branch, list[Job]] = {}
         self._generators: dict[Job, torch.Generator] = {}
         self._decoder: Any = None
+        self._broken_off: dict[Job, int] = {}  # In the last step, so that their rows are still in the cache.
+        self._pasts: dict[Job, Past] = {}
 
     def __len__(self) -> int:
         return len(self._generators)
 
     def add(self, job: Job) -> None:
-        self._waiting.append(job)
+        """One that goes on from a job that has just broken off, as a probe does, is not read again."""
         self._generators[job] = torch.Generator().manual_seed(job.seed)
+        shared = {
+            row: shared_length(earlier.prompt + earlier.written[:-1], job.prompt[:-1])
+            for earlier, row in self._broken_off.items()
+            if earlier.conversation == job.conversation
+        }
+        row = max(shared, key=shared.__getitem__, default=None)
+        if row is None or shared[row] < max(1, len(job.prompt) - PROMPT_TOKENS_AT_ONCE):
+            self._waiting.append(job)
+        else:
+            self._waiting.insert(len(self._pasts), job)
+            self._pasts[job] = self._decoder.past(row, shared[row])
 
     def step(self) -> None:
         """Writes one more token of each job in the batch."""
@@ -144,13 +158,15 @@ class Batch:
             chosen = _choose(logits, [row[0].temperature for row in rows], generators, self._warpers)
             is_wanted = any(job.logprobs is not None for row in rows for job in row)
             logprobs = logits.log_softmax(-1).gather(1, chosen) if is_wanted else torch.zeros(chosen.shape)
-        self._running, ended = {}, []
+        self._running, self._broken_off, ended = {}, {}, []
         for row, drawn in enumerate(zip(rows, chosen.tolist(), logprobs.tolist(), strict=True)):
             for job, token, logprob in zip(*drawn, strict=False):
                 job.add(token, logprob)
                 if job.is_done:
                     ended.append(job)
                     del self._generators[job]
+                    if self._packs and token not in job.stops:
+                        self._broken_off[job] = row
                 else:
                     self._running.setdefault(Branch(row, token), []).append(job)
         self._make_room()
@@ -165,9 +181,16 @@ class Batch:
             logits.append(self._decoder.step([branch.row for branch in order], latest))
         else:
             self._decoder = (PackedDecoder if self._packs else PaddedDecoder)(self._model)
-        if joining := self._admit([job for row in rows for job in row]):
-            logits.append(self._decoder.join([row[0].prompt + row[0].written for row in joining]))
-        return rows + joining, torch.cat(logits) if len(logits) > 1 else logits[0]
+            self._room = spare_memory() * CACHE_SHARE / max(self._token_bytes, 1)
+        joining = self._admit([job for row in rows for job in row])
+        known = [row for row in joining if row[0] in self._pasts]
+        if new := [row for row in joining if row[0] not in self._pasts]:
+            logits.append(self._decoder.join([row[0].prompt + row[0].written for row in new]))
+        if known:
+            pasts = [self._pasts[row[0]] for row in known]
+            logits.append(self._decoder.rejoin([row[0].prompt for row in known], pasts))
+        self._pasts = {job: past for job, past in self._pasts.items() if job in self._waiting}
+        return rows + new + known, torch.cat(logits) if len(logits) > 1 else logits[0]
 
     def _admit(self, running: list[Job]) -> list[list[Job]]:
         """The rows that join. Every row of the cache is as long as the longest."""
@@ -198,7 +221,7 @@ class Batch:
             self._waiting[:0] = leaving
             rows = ((at, [job for job in row if job not in leaving]) for at, row in self._running.items())
             self._running = {branch: row for branch, row in rows if row}
-        if not self._running:
+        if not (self._running or self._broken_off):
             self._decoder = None
 
 

@@ -48,8 +48,7 @@ class LocalModel:
         self.checkpoint, self._batch_size = checkpoint, batch_size
         self.on_progress: Callable[[float], object] = lambda _: None
         self._chat = checkpoint.chat
-        self._weights, self._given_runner = weights, runner
-        self._batch: Batch | None = None
+        self._weights, self._batch = weights, runner
 
     @property
     def fingerprint(self) -> str:
@@ -94,9 +93,7 @@ class LocalModel:
         self.__dict__.pop("_model", None)
 
     def _runner(self) -> Runner:
-        if self._given_runner is not None:
-            return self._given_runner
-        if not self._batch:  # A new one measures the free memory anew.
+        if self._batch is None:
             self._batch = Batch(self._model, self._batch_size or sys.maxsize)
         return self._batch
 
@@ -125,6 +122,7 @@ class LocalModel:
             self.checkpoint.stop_tokens,
             watch,
             logprobs=[] if request.logprobs else None,
+            conversation=request.messages,
             on_progress=self.on_progress,
             on_end=lambda job: on_done(self._completion(job, watch)),
         )
