@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from thinkshape.text import false_equations, implied_numbers, read_calculations, read_value, unread_equations
+from thinkshape.text import false_equations, implied_numbers, read_calculations, read_value
 
 
 def read(text):
@@ -18,7 +18,7 @@ def read(text):
         ("4x6=24", "4 * 6 = 24"),
         ("5 vans x 28 students = 140 students.", "5 * 28 = 140"),
         (r"\( 4 \times 6 = 24 \)", "4 * 6 = 24"),
-        (r"$\frac{1}{2} \cdot 10 = \boxed{5}$", "(1/2) * 10 = 5"),
+        (r"$\frac{1}{2} \cdot 10 = \boxed{5}$", "(1 / 2) * 10 = 5"),
         (r"12 \text{ apples} \div 4 = 3 \text{ apples}", "12 / 4 = 3"),
         (r"\$1{,}200 + \$300 = \$1{,}500", "1200 + 300 = 1500"),
         ("$40/hour - $30/hour = $10/hour", "40 - 30 = 10"),
@@ -27,7 +27,7 @@ def read(text):
         ("5 (apples) + 3 (pears) = 8", "5 + 3 = 8"),
         ("25% of 80 = 20", "25% * 80 = 20"),
         ("100% - 70% = 30%", "100% - 70% = 30%"),
-        ("2 / 5 * 100 = 40%", "2/5 * 100 = 40%"),
+        ("2 / 5 * 100 = 40%", "2 / 5 * 100 = 40%"),
         ("2 * (3 + 4) = 2 * 7 = 14", "2 * (3 + 4) = 14"),
         ("total = 24 + 15 = 39", "24 + 15 = 39"),
         ("day 2 = 3 * 4 = 12", "3 * 4 = 12"),
@@ -36,9 +36,9 @@ def read(text):
         ("20 / 3 = 6.66", "20 / 3 = 6.66"),
         ("20 / 3 ≈ 7", "20 / 3 ≈ 7"),
         ("0.1 + 0.2 = 0.30000000000000004", "0.1 + 0.2 = 0.30000000000000004"),
-        ("6 / 1/2 = 12", "6 / (1/2) = 12"),
+        ("6 / 1/2 = 12", "6 / (1 / 2) = 12"),
         ("4 * 1½ = 6", "4 * 1 1/2 = 6"),
-        ("2 / 12 = 1/6", "2 / 12 = 1/6"),
+        ("2 / 12 = 1/6", "2 / 12 = 1 / 6"),
         (r"2\frac{1}{2} \times 4 = 10", "2 1/2 * 4 = 10"),
         (r"P(5, 3) = 5 \times 4 \times 3", "5 * 4 * 3"),
         ("3 − 5 = −2", "3 - 5 = -2"),
@@ -48,8 +48,8 @@ def read(text):
         ("150 divided by 5 equals 30", "150 / 5 = 30"),
         ("- **Pens:** 6 * 3 = **18**", "6 * 3 = 18"),
         ("she has some (3 + 4 = 7) left", "3 + 4 = 7"),
-        (r"\frac12 \times 8 = 4", "(1/2) * 8 = 4"),
-        (r"150 / 200 = \dfrac 34", "150 / 200 = 3/4"),
+        (r"\frac12 \times 8 = 4", "(1 / 2) * 8 = 4"),
+        (r"150 / 200 = \dfrac 34", "150 / 200 = (3 / 4)"),
         ("V = V1 / 3 = 195 / 3 = 65", "195 / 3 = 65"),
         ("Step1 = 3 * 4 = 12", "3 * 4 = 12"),
         ("the total is5 + 3 = 8", "5 + 3 = 8"),
@@ -115,11 +115,6 @@ def test_a_chain_that_runs_on_is_two_equations():
     assert read("3 + 4 = 7 * 2 = 14") == [("3 + 4 = 7", True), ("7 * 2 = 14", True)]
 
 
-def test_algebra_is_reported_as_unread_but_names_and_conversions_are_not():
-    assert unread_equations("So 2x + 3 = 11.") == [(3, 14)]
-    assert unread_equations("Total = 39, 1/2 hour = 30 minutes, and 3 + 4 = 7.") == []
-
-
 @pytest.mark.parametrize(
     ("text", "value"),
     [("$1,000", "1000"), (r"\frac{3}{4}", "3/4"), ("x = -4", "-4"), ("12 cm", "12"), ("40%", "2/5")],
@@ -163,7 +158,7 @@ PIECES = [*"0123456789+-*/^=()%.,:x ²½≈{}\n", "\\frac", "\\sqrt", " of ", " 
 @settings(derandomize=True, deadline=None, max_examples=400)
 @given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join))
 def test_any_text_can_be_read(text):
-    read_value(text), implied_numbers(text), unread_equations(text), false_equations(text, "base 8")
+    read_value(text), implied_numbers(text), false_equations(text, "base 8")
     assert all(0 <= found.start < found.end <= len(text) and found.text for found in read_calculations(text))
 
 

@@ -68,7 +68,7 @@ def test_a_teacher_is_shown_the_earlier_turns(method):
 
 def test_the_rules_take_numbers_of_earlier_turns_as_given():
     problem = replace(FOLLOW_UP, trace="There are 17 crates.\nMelons: 17 * 23 = 391.")
-    assert 'graph TD\nA["melons: 17 * 23 = 391"]\n</think>' in ts.GraphMethod().annotate(problem)
+    assert 'graph TD\nA["Melons: 17 * 23 = 391"]\n</think>' in ts.GraphMethod().annotate(problem)
 
 
 @pytest.mark.parametrize("reply", ["billing", "It is a billing issue."])
@@ -76,9 +76,7 @@ def test_a_label_is_annotated_under_both_shapes_with_no_box(reply):
     problem = replace(TICKET, trace=f"<think>A card was charged, so it is billing.</think>{reply}")
     nodes = [{"id": "A", "content": "a double charge"}, {"id": "B", "content": "label: billing"}]
     teacher = Scripted(json.dumps({"nodes": nodes}), json.dumps({"edges": [{"source": "A", "target": "B"}]}))
-    assert (
-        ts.GraphMethod().annotate(problem, teacher).endswith('A --> B["label: billing"]\n</think>\nbilling')
-    )
+    assert ts.GraphMethod().annotate(problem, teacher).endswith(f'B["label: billing"]\n</think>\n{reply}')
     quoting = Scripted(json.dumps({"changes": [], "answers": [{"value": "billing", "quotes": ["it is"]}]}))
     for tagger in (None, quoting):
         assert [tag.content for tag in read_tags(ts.DiversityMethod().annotate(problem, tagger))] == [

@@ -88,19 +88,16 @@ def test_in_a_users_own_trainer():
     assert reward(prompts=table.pop("prompt"), completions=[RIGHT, WRONG], **table) == [1, 0]
 
 
-@pytest.mark.parametrize(
-    ("method", "rejected"),
-    [
-        ("plain", ["wrong reply", "no thinking"]),
-        *((name, ["no final answer"] * 3) for name in ("graph", "diversity")),
-    ],
-)
-def test_annotation_keeps_or_says_why(cli, tmp_path, method, rejected):
-    traces = [f"<think>Hm.</think>{RIGHT}", f"<think>Hm.</think>{WRONG}", RIGHT]
+@pytest.mark.parametrize("method", ["plain", "graph", "diversity"])
+def test_annotation_keeps_or_says_why(cli, tmp_path, method):
+    traces = [*(f"<think>{QUESTION}</think>{reply}" for reply in (RIGHT, WRONG)), RIGHT]
     write_jsonl("in.jsonl", [{"prompt": QUESTION, "trace": trace} | META for trace in traces])
     cli("annotate", "in.jsonl", "--method", method, "--out", "rows.jsonl")
-    assert [row["reason"] for row in read_jsonl(tmp_path / "rows.rejected.jsonl")] == rejected
-    assert len(read_jsonl(tmp_path / "rows.jsonl")) == 3 - len(rejected)
+    assert [row["reason"] for row in read_jsonl(tmp_path / "rows.rejected.jsonl")] == [
+        "wrong reply",
+        "no thinking",
+    ]
+    assert len(read_jsonl(tmp_path / "rows.jsonl")) == 1
 
 
 def test_a_recipe_filters_trains_validates_and_evaluates(tiny_model, tmp_path):

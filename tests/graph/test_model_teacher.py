@@ -12,7 +12,7 @@ from thinkshape.core.thinking import split
 from thinkshape.core.types import Completion
 from thinkshape.mermaid import find_graph, parse_graph
 from thinkshape.methods.graph import GraphMethod
-from thinkshape.methods.graph.steps import check_graph
+from thinkshape.methods.graph.checks import check_graph
 from thinkshape.tasks.base import Problem
 
 TRACE = "Apples: 4 * 6 = 24. Pears: 3 * 5 = 15. Hmm, so 24 + 15 = 39.</think>There are \\boxed{39}."
@@ -152,7 +152,7 @@ def test_the_retry_of_the_edges_names_every_unused_step_and_leaves_none_out():
 
 
 def test_a_fraction_that_is_passed_on_gets_its_edge():
-    problem = Problem("Add 1/5 and 2/3.", "13/15", trace="Fifteenths.</think>\\boxed{13/15}")
+    problem = Problem("Add 1/5 to 2/3.", "13/15", trace="Fifteenths.</think>\\boxed{13/15}")
     steps = nodes("first: 1/5 = 3/15", "second: 2/3 = 10/15", "sum: 3/15 + 10/15 = 13/15")
     assert graph(steps, edges(), problem=problem).edges == [("A", "C"), ("B", "C")]
 
@@ -162,8 +162,25 @@ def test_a_fraction_that_is_passed_on_gets_its_edge():
     [(r"3\sqrt{13}", "d = 3*sqrt(13)"), (r"\frac{\sqrt{3}}{2}", "s = √3/2"), ("x^5 + 1", "q = x⁵ + 1")],
 )
 def test_a_plain_spelling_reaches_an_answer_in_latex(answer, label):
-    problem = Problem("Find it.", answer, trace=f"So.</think>\\boxed{{{answer}}}")
+    problem = Problem("Find d, s or q.", answer, trace=f"So.</think>\\boxed{{{answer}}}")
     assert graph(nodes(label), problem=problem).nodes == {"A": label}
+
+
+def test_a_choice_is_asked_for_as_reasons_that_end_on_its_letter():
+    problem = Problem("Which is noble?\nA. Iron\nB. Argon", "B", trace="Iron rusts.</think>\\boxed{B}")
+    teacher = Scripted(nodes("iron rusts"), nodes("iron rusts", "answer: B"), edges("AB"))
+    assert 'A --> B["answer: B"]' in GraphMethod().annotate(problem, teacher)
+    assert 'The last step is "answer: B"' in teacher.prompts[0]
+
+
+def test_a_reply_with_no_answer_gets_a_plan_that_loses_no_demand():
+    checks = {"instruction_id_list": ["punctuation:no_comma"], "kwargs": [{}]}
+    problem = Problem("Greet 2 guests with no commas.", "", kind="ifeval", trace="Welcome in", meta=checks)
+    teacher = Scripted(nodes("2 guests", "no commas", "say welcome"), edges("BC"), edges("AC BC"))
+    assert (
+        GraphMethod().annotate(problem, teacher).endswith('A & B --> C["say welcome"]\n</think>\nWelcome in')
+    )
+    assert rejection(problem=replace(problem, trace="Hi, you")).reason == "wrong reply"
 
 
 def test_an_answer_that_no_step_works_out_is_rejected():

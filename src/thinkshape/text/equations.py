@@ -26,7 +26,6 @@ _MEASURES = re.compile(
     r"(sec|min|hour|day|week|month|year|cent|dollar|inch|f[eo]+t|yard|cm|km|meter|gram|kg|ounce|pound|dozen)"
     r"(?:ond|ute|e)?s?"
 )
-_FRACTION = re.compile(r"(?<![\d./])(?<![/^\d] )(\d+) / (\d+)(?![\d.%]| \^| \d)")
 
 
 @dataclass(frozen=True)
@@ -46,16 +45,9 @@ class Calculation:
 
     @property
     def text(self) -> str:
-        """The equation in plain text, with no units, and with fractions written tight: `60 * 2/3 = 40`."""
-        left = self.expression.text
-        if len(self.expression.operators) > 1:
-            left = _FRACTION.sub(_tighten, left)
-        if self.result is None:
-            return left
-        right = self.result.text
-        if self.result.operators == ("/",):
-            right = right.strip("()").replace(" ", "")
-        return f"{left} {'≈' if self.approximate else '='} {right}"
+        """The equation in plain text, with no units."""
+        result = f" {'≈' if self.approximate else '='} {self.result.text}" if self.result else ""
+        return self.expression.text + result
 
 
 @dataclass
@@ -75,20 +67,6 @@ class Side:
 def read_calculations(text: str) -> list[Calculation]:
     """Algebra, and whatever else cannot be checked, is left out: it is neither true nor false."""
     return [calculation for chain in read_chains(text) for calculation in _calculations_in(chain)]
-
-
-def unread_equations(text: str) -> list[tuple[int, int]]:
-    """The places of the equations that do some work and that `read_calculations` has to leave out."""
-    places = []
-    for chain in read_chains(text):
-        tokens = [token for side in chain for token in side.tokens]
-        kinds = {token.kind for token in tokens}
-        if len(chain) > 1 and "number" in kinds and kinds - {"number", "(", ")"}:
-            terms = [_read_term(side) for side in chain if side.tokens]
-            only_converts = all(term and (term.is_number or term.is_fraction) for term in terms)
-            if "symbol" in kinds or not (only_converts or any(_calculations_in(chain))):
-                places.append((tokens[0].start, tokens[-1].end))
-    return places
 
 
 def read_chains(text: str) -> Iterator[list[Side]]:
@@ -264,10 +242,6 @@ def _is_doubtful(terms: list[_Term]) -> bool:
     converts = len(measures) > 1 and (only_adds or terms[0].is_fraction or len(terms) > 2)
     has_remainder = "remainder" in units and "/" in terms[0].expression.operators
     return converts or has_remainder or any(term.side.doubtful for term in terms)
-
-
-def _tighten(fraction: re.Match[str]) -> str:
-    return f"{fraction[1]}/{fraction[2]}" if int(fraction[1]) < int(fraction[2]) else fraction[0]
 
 
 def _calculations_in(chain: list[Side]) -> Iterator[Calculation]:

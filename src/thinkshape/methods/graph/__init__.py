@@ -8,7 +8,8 @@ from thinkshape.core.errors import UserError
 from thinkshape.core.types import Completion, Model, Request, Score
 from thinkshape.mermaid import write_graph
 from thinkshape.mermaid.graph import is_valid
-from thinkshape.methods.base import SCALE_REWARDS, Attempt, Method, choose_weights, require_final_answer
+from thinkshape.methods.base import SCALE_REWARDS, Attempt, Method, choose_weights
+from thinkshape.methods.graph.checks import check_graph
 from thinkshape.methods.graph.reward import (
     CHECKS,
     REVISIONS,
@@ -19,10 +20,9 @@ from thinkshape.methods.graph.reward import (
     paper_terms,
 )
 from thinkshape.methods.graph.rules import graph_of_trace
-from thinkshape.methods.graph.steps import check_graph
 from thinkshape.methods.graph.teacher import model_graph, planned_requests
+from thinkshape.methods.replies import choose_reply, row_reply
 from thinkshape.tasks.base import Problem, Verifier
-from thinkshape.tasks.prompts import reference_reply
 
 
 class GraphMethod(Method):
@@ -31,11 +31,12 @@ class GraphMethod(Method):
     `reward` is "guarded" or "paper". `step_credit` pays a wrong answer for the reference solution's
     intermediate values that it reaches; it is on by default for "guarded" only. `weights` replaces the
     weight of any of the terms task, graph, format and length; the weight of length is negative. With
-    `sentences`, the rule-based teacher labels nodes with the solution's own sentences, not with a few words.
+    `sentences`, the rules also keep the sentences that only restate the question. `reply` is "short" or
+    "own": whether one sentence with the answer replaces a trace's boxed reply.
     """
 
     instructions = "Think in a Mermaid graph inside <think></think>."
-    needs_answer = True
+    rows_revision = 2
 
     def __init__(
         self,
@@ -44,36 +45,38 @@ class GraphMethod(Method):
         step_credit: bool | None = None,
         weights: Mapping[str, float] | None = None,
         sentences: bool = False,
+        reply: str = "short",
         verifier: Verifier | None = None,
     ) -> None:
         if not isinstance(sentences, bool):
             raise UserError(f"sentences is {sentences!r}. Use true or false.")
         if not isinstance(step_credit, bool | None):
             raise UserError(f"step_credit is {step_credit!r}. Use true or false.")
-        self._reward, self._sentences = reward, sentences
+        self._reward, self._sentences, self._reply = reward, sentences, choose_reply(reply)
         self._step_credit = reward == "guarded" if step_credit is None else step_credit
         self._weights = choose_weights(WEIGHTS, reward, weights)
         self._verifier = verifier
-        self.revision = REVISIONS[reward]
+        self.revision = REVISIONS[reward, self._step_credit]
         self.scale_rewards = SCALE_REWARDS[reward]
 
     def annotate(self, problem: Problem, teacher: Model | None = None) -> str:
         """The completion to train on, made from the problem's trace, or raise Rejected."""
-        require_final_answer(problem)
+        reply = row_reply(problem, self._reply)
         if teacher is None:
             graph = graph_of_trace(problem, self._sentences)
+            check_graph(graph, problem)
         else:
             graph = model_graph(teacher, problem, self._verifier)
-        check_graph(graph, problem)
-        return thinking.join(write_graph(graph), reference_reply(problem))
+        return thinking.join(write_graph(graph), reply)
 
     def teacher_requests(self, problem: Problem) -> list[Request]:
-        require_final_answer(problem)
         return planned_requests(problem, self._verifier)
 
     def rows_identity(self, has_teacher: bool) -> dict[str, Any]:
-        in_sentences = self._sentences and not has_teacher
-        return super().rows_identity(has_teacher) | ({"sentences": True} if in_sentences else {})
+        # Only where they are set, as stored runs have them.
+        sentences = {"sentences": True} if self._sentences and not has_teacher else {}
+        reply = {"reply": "own"} if self._reply == "own" else {}
+        return super().rows_identity(has_teacher) | sentences | reply
 
     def score(self, problem: Problem, completion: str | Completion) -> Score:
         is_guarded = self._reward == "guarded"

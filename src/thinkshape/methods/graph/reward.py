@@ -3,15 +3,17 @@
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
 
+from thinkshape.core import thinking
 from thinkshape.mermaid import FoundGraph, Graph, GraphError, find_graph, parse_graph
 from thinkshape.mermaid.finder import GRAPH_MARK
 from thinkshape.mermaid.graph import topological_order
 from thinkshape.methods.base import Attempt, option_text
-from thinkshape.methods.graph.solution import read_solution
+from thinkshape.methods.graph.solution import without_notes
 from thinkshape.methods.graph.steps import Step, given_numbers
 from thinkshape.tasks.base import Problem
 from thinkshape.text import content_words, false_equations, read_calculations, read_value
@@ -21,8 +23,8 @@ WEIGHTS = {
     "guarded": {"task": 1.0, "graph": 0.3, "format": 0.2, "length": -0.05},
     "paper": {"task": 0.1, "graph": 0.1, "format": 0.1, "length": -0.05},
 }
-# Raise one with any change that can alter a score.
-REVISIONS = {"guarded": 2, "paper": 1}
+# Raise one with any change that can alter a score. The key is the reward, and whether it has step credit.
+REVISIONS = {("guarded", True): 3, ("guarded", False): 2, ("paper", True): 2, ("paper", False): 1}
 CHECKS = (
     "parse",
     "size",
@@ -96,8 +98,13 @@ def _share_of_steps(attempt: GraphAttempt) -> float:
 
 @lru_cache(maxsize=1024)
 def _intermediate_values(problem: Problem) -> frozenset[Fraction]:
-    sentences = read_solution(problem.trace) if problem.trace and problem.task.has_answer else []
-    values = {found.value for sentence in sentences for found in sentence.calculations if found.holds}
+    parts = thinking.split(problem.trace if problem.trace and problem.task.has_answer else "")
+    draft, reply = (
+        {found.value for found in read_calculations(without_notes(text)) if found.result and found.holds}
+        for text in (parts.thinking, parts.reply or "")
+    )
+    # A reply that shows its work is the tidier solution.
+    values = reply if len(reply) >= min(2, len(draft)) else draft
     return frozenset(values - {read_value(problem.answer)})
 
 
@@ -119,32 +126,41 @@ def failed_checks(attempt: GraphAttempt) -> set[str]:
     """Those of CHECKS that the graph fails. One that does not parse, or is too large, is read no further."""
     if not (attempt.found and attempt.found.has_header and attempt.graph):
         return {"size" if attempt.found and _is_too_large(attempt.found) else "parse"}
-    graph, question = attempt.graph.without_markers(), attempt.problem.question
+    problem, given = attempt.problem, attempt.verdict.answer or ""
+    failed = graph_faults(
+        attempt.graph, problem, [given, problem.answer] if attempt.verdict.correct else [given]
+    )
+    is_wordy = _prose_characters(attempt.found, attempt.graph) > MAX_PROSE_CHARACTERS
+    return failed | ({"prose"} if is_wordy else set())
+
+
+def graph_faults(whole: Graph, problem: Problem, answers: Sequence[str]) -> set[str]:
+    """The checks that the nodes and edges fail. The last node must show one of `answers`."""
+    graph, question = whole.without_markers(), problem.question
     labels, last = graph.labels, graph.sinks
-    wordings = ["".join(label.casefold().split()).rstrip(".。") for label in labels.values() if label]
+    wordings = [wording(label) for label in labels.values() if label]
     clues = _clues("\n".join(labels.values()))
     fails = {
-        "cycle": topological_order(attempt.graph) is None,
+        "cycle": topological_order(whole) is None,
         "empty_node": not labels or not all(any(map(str.isalnum, label)) for label in labels.values()),
         "repeated_node": len(set(wordings)) < len(wordings),
         "dead_end": len(last) > 1,
         "false_equation": any(false_equations(label, question) for label in labels.values()),
-        "answer": bool(attempt.problem.answer) and not any(_holds_answer(labels[n], attempt) for n in last),
-        "question": not any(
-            clues & _turn_clues(turn["content"] or "") for turn in attempt.problem.messages[::-1]
-        ),
-        "prose": _prose_characters(attempt.found, attempt.graph) > MAX_PROSE_CHARACTERS,
+        "answer": bool(problem.answer) and not any(shows_answer(labels[n], answers, question) for n in last),
+        "question": not any(clues & _turn_clues(turn["content"] or "") for turn in problem.messages[::-1]),
     }
     return {check for check, has_failed in fails.items() if has_failed}
 
 
-def _holds_answer(label: str, attempt: GraphAttempt) -> bool:
+def wording(label: str) -> str:
+    """The same for two labels that repeat each other."""
+    return "".join(label.casefold().split()).rstrip(".。")
+
+
+def shows_answer(label: str, answers: Sequence[str], question: str) -> bool:
     """Notation varies, so it is enough to show the answer's value, its numbers, or else a word of it."""
-    problem, given = attempt.problem, attempt.verdict.answer or ""
-    answers = [given, problem.answer] if attempt.verdict.correct else [given]
-    answers.append(option_text(problem.question, given) or "")
     step, shown = Step.read(label), set[Fraction]().union(*_numbers(label))
-    for answer in filter(None, answers):
+    for answer in filter(None, [*answers, option_text(question, answers[0])]):
         numbers = _numbers(answer)
         has_numbers = bool(numbers) and all(readings & shown for readings in numbers)
         has_word = not numbers and (_letters(answer) & _letters(label) or content_words(answer) & step.words)

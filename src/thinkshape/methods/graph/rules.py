@@ -1,156 +1,132 @@
-"""A trace in, a graph out, with no model. A step that cannot be placed rejects the row."""
+"""A trace in, a graph out, with no model. Each node is a step of the solution, in its own words."""
 
 import re
-from collections.abc import Iterator, Sequence
-from fractions import Fraction
-from string import ascii_uppercase as IDS
+from collections.abc import Sequence
+from itertools import pairwise
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected
-from thinkshape.mermaid import Graph, find_graph
-from thinkshape.methods.graph.labels import MAX_CONTEXT, describe, nearby, plain_text
-from thinkshape.methods.graph.solution import Sentence, read_solution
-from thinkshape.methods.graph.steps import CONSTANTS, Step, forms, given_numbers, parse_or_reject, wire
+from thinkshape.core.formats import to_think_tags
+from thinkshape.core.tags import strip_tags
+from thinkshape.mermaid import Graph, GraphError, find_graph, parse_graph
+from thinkshape.methods.graph.reward import MAX_GRAPH_CHARACTERS, shows_answer, wording
+from thinkshape.methods.graph.solution import read_solution, says_nothing
+from thinkshape.methods.graph.steps import IDS, Edge, Step, given_numbers, unexplained, value_edges
+from thinkshape.tasks import judge
 from thinkshape.tasks.base import Problem
+from thinkshape.tasks.json import unfenced
 from thinkshape.tasks.prompts import transcript
-from thinkshape.text import Calculation, read_value
+from thinkshape.tasks.settled import first_reached
+from thinkshape.text import content_words, read_calculations, read_value
+from thinkshape.text.markup import plain_text
+from thinkshape.text.numbers import plain_notation
 
-_NUMBER = re.compile(r"(?<![\w.,/])\d{1,3}(?:,? ?\d{3}){0,9}(?:\.\d{1,9})?(?![\d/])")
-_FORMULA = re.compile(r"(?<==)[^=,;:]*[-+*/×÷−] [^=,;:]*=[ $]*$")
-_LATEX = re.compile(r"[\\{}]")
-_CHECK_CUE = re.compile(
-    r"(?:^|[(,;.])[\W\d]{0,8}(?:(?:and|now|finally|just|then),? )?"
-    r"(?:(?:to|let['’]s|let (?:me|us)|we(?: can)?|i['’]ll|as a|quick|sanity|final) ){0,3}(?:double[- ]?)?"
-    r"(?:check(?:ing)?|verif(?:y|ying|ication)|confirm(?:ing|ation)?|proof|indeed|(?:be|make) sure)\b",
-    re.I,
+MAX_SOURCE_CHARACTERS = 3 * MAX_GRAPH_CHARACTERS
+
+_CHECK = re.compile(
+    r"(?i)(?:\w+ ){0,3}(?:verif|(?:to |double.)check|check(?:ing)?[:,]|alternatively)|验证|检验"
 )
-_OUTCOMES = {"+": "sum", "-": "difference", "*": "product", "/": "quotient"}
+_TWO_VALUES = re.compile(r"(?:\b(?:or|and)\b|或) ?\w{1,9} ?=|±")
+# A letter that stands alone, but not the words "a" and "I", or the x of "4 x 6".
+_SYMBOL = re.compile(r"(?<![A-Za-z'’\\_])(?![aAI] \w|x \$?\d|I')[A-Za-zα-ορ-ω](?:_\{?\w+\}?)?(?![A-Za-z])")
+_DEFINED = re.compile(rf"(?:^|(?<=[\w:,] ))({_SYMBOL.pattern}) ?=")
 
-# A step, labelled in a few words, and a longer text for it.
-Node = tuple[Step, str]
 
-
-def graph_of_trace(problem: Problem, in_sentences: bool = False) -> Graph:
-    if not problem.trace or not problem.trace.strip():
-        raise Rejected("no trace", "the rule-based teacher needs a worked solution")
-    parts = thinking.split(problem.trace)
-    found = find_graph(parts.thinking) or find_graph(parts.reply or "")
+def graph_of_trace(problem: Problem, keeps_restating: bool = False) -> Graph:
+    parts = thinking.split(strip_tags(to_think_tags(problem.trace or "")))
+    if not (parts.thinking or parts.reply):
+        raise Rejected("no trace", "the rules need a trace or a worked solution")
+    found = find_graph(parts.thinking) or (problem.answer and find_graph(parts.reply or ""))
     if found and found.has_header:
-        return parse_or_reject(found.source)
-    sentences = read_solution(problem.trace)
-    if unread := [equation for sentence in sentences for equation in sentence.unread]:
-        raise Rejected("unreadable equation", unread[0])
-    if not any(sentence.calculations for sentence in sentences):
-        raise Rejected("no arithmetic", "the trace has no equation between numbers")
-    question = transcript(problem)
-    sentences = _without_closing_check(sentences, question)
-    is_long = sum(len(sentence.calculations) for sentence in sentences) > len(IDS)
-    nodes = [] if is_long else list(_read_nodes(sentences, question, problem.answer, in_sentences))
-    if is_long or len(nodes) > len(IDS):
-        raise Rejected("too many steps", f"the limit is {len(IDS)}")
-    edges = wire([step for step, _ in nodes], question)
-    labels = {node: label for node, (_, label) in zip(IDS, nodes, strict=False)}
-    return Graph(labels, [(IDS[source], IDS[target]) for source, target in edges])
+        try:
+            return parse_graph(found.source)
+        except GraphError as error:
+            raise Rejected("invalid graph", str(error)) from error
+    question, answer = transcript(problem), problem.task.final_answer(problem.answer)
+    steps = _source(problem, parts, answer)
+    # Before its first equation, a solution often repeats the question's numbers, or gives the answer away.
+    first = 0 if keeps_restating else next((at for at, step in enumerate(steps) if step.is_work), 0)
+    steps[:first] = [s for s in steps[:first] if not s.numbers or _adds_to(f"{question}\n{answer}", s)]
+    steps = _up_to_answer(steps, problem, answer, bool(parts.thinking)) if answer else steps
+    if not steps:
+        raise Rejected("no working", "the solution has no step but its answer")
+    # Mermaid's code for a double quote takes several tokens.
+    labels = {node: step.label.replace('"', "'") for node, step in zip(IDS, steps, strict=False)}
+    return Graph(labels, [(IDS[source], IDS[target]) for source, target in _edges(steps, question)])
 
 
-def _without_closing_check(sentences: list[Sentence], question: str) -> list[Sentence]:
-    """The check must be announced, be true, and end on a number that was known before it."""
-    calculations = [found for sentence in sentences for found in sentence.calculations]
-    last_slip = max((at for at, found in enumerate(calculations) if not found.holds), default=0)
-    known, done = set(given_numbers(question)), 0
-    for position, sentence in enumerate(sentences):
-        cue = _CHECK_CUE.search(sentence.text)
-        working = [found for found in sentence.calculations if not cue or found.end <= cue.start()]
-        known.update(*((found.value, *found.expression.operands) for found in working))
-        if cue and last_slip < done + len(working) < len(calculations) and calculations[-1].value in known:
-            return [*sentences[:position], Sentence(sentence.text[: cue.start()], working, [])]
-        done += len(sentence.calculations)
-    return sentences
+def _source(problem: Problem, parts: thinking.Parts, answer: str) -> list[Step]:
+    """The reply if it is a worked solution, and else the thinking, up to where it has the answer."""
+    reply = parts.reply or ""
+    if not parts.thinking:
+        if not answer or (not problem.task.answer_format and problem.task.agree(unfenced(reply), answer)):
+            raise Rejected("no thinking", "the rules need the thinking that led to this reply")
+        return _read(reply)
+    draft = parts.thinking[: first_reached(problem, parts.thinking, answer)]
+    steps = _read(reply) if answer and problem.task.answer_format else []
+    worked = {found.value for found in read_calculations(draft[:MAX_SOURCE_CHARACTERS]) if found.result}
+    has_steps = len(steps) > 2 and (not worked or any(step.is_work for step in steps))
+    shows_work = has_steps or any(found.result for step in steps for found in step.calculations)
+    skips_work = worked.intersection(unexplained(steps, transcript(problem)))
+    return steps if shows_work and not skips_work else _read(draft)
 
 
-def _read_nodes(
-    sentences: Sequence[Sentence], question: str, answer: str, in_sentences: bool
-) -> Iterator[Node]:
-    """One node for each equation, and for each number that is stated without working and then used."""
-    calculations = [found for sentence in sentences for found in sentence.calculations]
-    operands = {value for found in calculations for value in found.expression.operands}
-    known, narration = set(given_numbers(question) | CONSTANTS), list[str]()
-    for sentence in sentences:
-        if sentence.calculations:
-            nodes = list(_equation_nodes(sentence, question))
+def _read(text: str) -> list[Step]:
+    """A step that is said again is kept where it first stands."""
+    labels: dict[str, str] = {}
+    for label in read_solution(text) if len(text) <= MAX_SOURCE_CHARACTERS else ():
+        labels.setdefault(wording(label), label)
+    if len(text) > MAX_SOURCE_CHARACTERS or len(labels) >= len(IDS):
+        raise Rejected("too many steps", f"the limit is {MAX_GRAPH_CHARACTERS:,} characters")
+    return list(map(Step.read, labels.values()))
+
+
+def _adds_to(known: str, step: Step) -> bool:
+    """Whether the step has a new number, a new symbol, or a fair share of new words."""
+    new = step.numbers - given_numbers(known) or {*_SYMBOL.findall(step.label)} - {*_SYMBOL.findall(known)}
+    return bool(new) or len(step.words - content_words(known)) > len(step.words) / 4
+
+
+def _up_to_answer(steps: list[Step], problem: Problem, answer: str, has_own_reply: bool) -> list[Step]:
+    """The steps end on the answer, which is said once. An announced check of it is left out."""
+    verdict, task, value = judge(problem, problem.trace or ""), problem.task, read_value(answer)
+    is_same = verdict.correct and (task.answer_format or task.agree(verdict.answer or "", answer))
+    written = plain_text(verdict.answer if is_same and verdict.answer and value is None else answer)
+
+    def ends_on_it(step: Step) -> bool:
+        if value is None:
+            is_last = f" {plain_notation(step.label)}".endswith(f" {plain_notation(written)}")
         else:
-            wanted = {value for value in operands if not forms(value) & known}
-            nodes = list(_number_nodes(sentence.text, wanted, question))
-        for step, piece in nodes:
-            yield step, _in_sentences(step, piece, narration) if in_sentences else step.label
-            known |= step.outputs
-            narration = []
-        narration += [] if nodes else [sentence.text]
-    # A solution may round its result in words.
-    value, last = read_value(answer), calculations[-1].value
-    closing = " ".join(sentence.text for sentence in sentences).rpartition("=")[2]
-    if value and value.denominator == 1 and 0 < abs(value - last) < 1 and value in _numbers(closing):
-        label = f"rounded {'up' if value > last else 'down'}: {value}"
-        yield Step.read(label), label
+            sides = [side for side in re.split("[=≈]", step.label) if re.search(r"\d", side)]
+            is_last = value * (step.value or 0) >= 0 and Step.read("".join(sides[-1:])).holds_answer(answer)
+        return is_last and shows_answer(step.label, [answer], problem.question)
+
+    said = [at for at, step in enumerate(steps) if not says_nothing(step.label.replace(written, ""))]
+    steps = steps[said[0] : said[-1] + 1] if said else []
+    for end, (step, after) in enumerate(pairwise(steps), 1):
+        is_echo = end == len(steps) - 1 and not after.is_work
+        is_echo = is_echo and not _adds_to(f"{problem.question}\n{step.label}", after)
+        # "x = 1 or x = 3" has not settled on 3, so its check is part of the work.
+        if (is_echo or _CHECK.match(after.label)) and ends_on_it(step) and not _TWO_VALUES.search(step.label):
+            return steps[:end]
+    if not steps or ends_on_it(steps[-1]):
+        return steps
+    if not (has_own_reply or verdict.correct or steps[-1].concludes(answer)):
+        raise Rejected("answer not reached", f"the last step does not give {answer}")
+    return [*steps, Step.read(f"answer: {written if shows_answer(written, [answer], '') else answer}")]
 
 
-def _equation_nodes(sentence: Sentence, question: str) -> Iterator[Node]:
-    text, calculations = sentence.text, sentence.calculations
-    starts = [0, *(found.end for found in calculations)]
-    ends = [*(found.start for found in calculations[1:]), len(text)]
-    for start, found, end in zip(starts, calculations, ends, strict=False):
-        before, after = nearby(text[start : found.start], text[found.end : end])
-        piece = f"{before} {found.text} {after if found is calculations[-1] else ''}"
-        if found.start == found.end:  # Only a note has the equation, and the prose repeats its result.
-            before, after = re.split(r"[\d(][^a-z]*[-+*/=]", before)[0], after.lstrip("0123456789.,")
-            piece = ""
-        # "He sold 50 cones because 100 / 2 = 50" describes the result where it first appears.
-        if re.search(r"\b(?:because|since)\W*$", before) and (first := _numbers(before).get(found.value)):
-            before, after = before[: first.start()], before[first.end() :]
-        yield _step(describe(_FORMULA.sub("", before), after, question) or _outcome(found), found.text), piece
-
-
-def _number_nodes(text: str, wanted: set[Fraction], question: str) -> Iterator[Node]:
-    for value, number in _numbers(text).items():
-        if value in wanted:
-            before, after = nearby(text[: number.start()], text[number.end() :])
-            name = re.sub(r"\S*\d\S* ?", "", describe(before, after, question)).strip()
-            yield _step(name or "result", re.sub("[, ]", "", number[0])), before + number[0] + after
-
-
-def _numbers(text: str) -> dict[Fraction, re.Match[str]]:
-    """Each value, and where it first stands."""
-    places: dict[Fraction, re.Match[str]] = {}
-    for number in _NUMBER.finditer(text):
-        places.setdefault(Fraction(re.sub("[, ]", "", number[0])), number)
-    return places
-
-
-def _step(name: str, maths: str) -> Step:
-    """The name is left out if it would read as more arithmetic."""
-    step = Step.read(f"{name}: {maths}")
-    return step if len(step.calculations) <= 1 else Step.read(f"result: {maths}")
-
-
-def _outcome(calculation: Calculation) -> str:
-    """Named after the operation that is done last. A fraction written tight counts as a number."""
-    outermost = re.sub(r"\((?:[^()]|\([^()]*\))*\)|[=≈].*", "", calculation.text)
-    signs = re.findall(" ([-+]) ", outermost) or re.findall(" ([*/]) ", outermost)
-    return _OUTCOMES[signs[-1]] if signs else "result"
-
-
-def _in_sentences(step: Step, piece: str, narration: Sequence[str]) -> str:
-    """The piece, led by all of the narration that fits, is plain, and leaves the arithmetic the same."""
-    label, longer = step.label, ""
-    for text in [piece, *reversed(narration)]:
-        longer = f"{plain_text(text)} {longer}".strip()
-        if len(longer) > len(piece) + MAX_CONTEXT or _LATEX.search(longer):
-            break
-        if (read := Step.read(longer)).is_false or _work(read) != _work(step):
-            break
-        label = longer
-    return label
-
-
-def _work(step: Step) -> tuple[list[str], set[Fraction]]:
-    return [found.text for found in step.calculations], step.outputs
+def _edges(steps: Sequence[Step], question: str) -> list[Edge]:
+    """From each step whose result or symbol is used, or else from the step before."""
+    edges = value_edges(steps, question)
+    symbols, defined = ([set(each.findall(step.label)) for step in steps] for each in (_SYMBOL, _DEFINED))
+    for place, own in enumerate(symbols):
+        for symbol in own:  # It comes from the one step that defined it, or else from the last that has it.
+            having, defining = ([at for at in range(place) if symbol in s[at]] for s in (symbols, defined))
+            edges |= {(at, place) for at in (defining if len(defining) == 1 else having[-1:])}
+    sources, targets = {source for source, _ in edges}, {target for _, target in edges}
+    for place, step in enumerate(steps[1:], 1):
+        is_root = step.calculations and not any(unexplained([step], question))  # It starts a branch.
+        if not (place in targets or is_root) or place - 1 not in sources:
+            edges.add((place - 1, place))
+    return sorted(edges, key=lambda edge: edge[::-1])

@@ -1,95 +1,118 @@
-"""The sentences of a worked solution, and the equations in each."""
+"""The steps of a worked solution, as plain text: its sentences, list items, rows and displayed formulas."""
 
 import re
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
 
-from thinkshape.core import thinking
-from thinkshape.text import Calculation, read_calculations, split_sentences, unread_equations, written_numbers
+from thinkshape.text import content_words, read_calculations, read_value, sentence_spans
+from thinkshape.text.markup import INLINE_MATH, plain_text
 
-_NOTE = re.compile(r"<<([^<>\n]*)>>")
-_DISPLAY_BREAK = re.compile(r"(?<=\\\[)\s+|\n(?=\\\])|\n(?=[ \t]{0,8}(?:\\\[|\$\$|=))")
-_FORMULA = re.compile(r"(?:[^=,;:.]|[.,]\d){1,120}=[ $]*")
-_OPERATION = re.compile(r"\S [-+*/×÷−x] \S|\\(?:times|div|cdot|[dt]?frac)")
-_FRACTION = re.compile(r"\\[dt]?frac\{\d{1,20}\}\{\d{1,20}\}")
-_FINAL_LINE = re.compile(r"^#### .*\s*\Z", re.MULTILINE)
-
-
-@dataclass(frozen=True)
-class Sentence:
-    """`text` has no calculator notes. `unread` holds the equations that cannot be checked, like algebra."""
-
-    text: str
-    calculations: list[Calculation]
-    unread: list[str]
-
-
-def read_solution(trace: str) -> list[Sentence]:
-    """Where there are both thinking and a reply, the reply is the tidier solution, if it shows its work."""
-    parts = thinking.split(_FINAL_LINE.sub("", trace))
-    draft, reply = _read_sentences(parts.thinking), _read_sentences(parts.reply or "")
-    in_draft, in_reply = ({c.value for s in part for c in s.calculations} for part in (draft, reply))
-    return reply if len(in_reply) > min(1, len(in_draft) - 1) else draft
+_NOTE = re.compile(r"<<([^<>=\n]*)=[^<>\n]*>>")
+_GRID = re.compile(
+    r"\\begin\{(cases|array|\w?matrix)\}(?:(?<=array\})\{[^{}]*\})?(.{0,2000}?)\\end\{\1\}", re.DOTALL
+)
+_DISPLAY = re.compile(
+    r"(?<!\\)\\\[(.{0,4000}?)\\\]|\$\$(.{0,4000}?)\$\$|```\w*(?P<code>.{0,4000}?)```"
+    r"|\\begin\{(?:align|equation|gather|eqnarray)\*?\}(.{0,4000}?)\\end\{\w+\*?\}",
+    re.DOTALL,
+)
+_ROW_END = re.compile(r"\\\\(?:\[\w{1,6}\])?")
+_ALIGNMENT = re.compile(r"(?<!\\)&|\\(?:begin|end)\{(?:align|gather|split)\w*\*?\}")
+_TABLE = re.compile(r"^ *\|(.+)\n *\|[-:| ]+\n((?: *\|.+\n?)+)", re.MULTILINE)
+_HEADING = re.compile(r"\s*(?:#{1,6} .*|(?:[-*] |\d+\. )?\*\*[^*=]+\*\*\s*)")
+_LIST_MARK = re.compile(
+    r"^\s*(?:(?:#{1,6}|[-+*•>]) +)*(\*\*)?(?:(?:Step \d+ ?[:.]|\d{1,2}(?:[.)] |、))(?! *$))?", re.IGNORECASE
+)
+_CONNECTIVE = re.compile(r"^(?:(?:So|Thus|Therefore|Hence|First|Next|Then|Now|Finally|Okay)?[,;] )+")
+# A number, a sign, a variable, or a small word that changes what is said.
+_SUBSTANCE = re.compile(r"[\d=<>≤≥√π\\]|(?<!['’])\b(?![aI]\b)\w\b|n['’]t|\b(?i:no|not|or|yes|true|two|one)\b")
+_FILLER = content_words("hmm okay alright wait according breakdown equation expression")
 
 
-def _read_sentences(text: str) -> list[Sentence]:
-    return list(map(_read_sentence, split_sentences(_DISPLAY_BREAK.sub(" ", _chained(text)))))
+def read_solution(text: str) -> list[str]:
+    """A heading or an unfinished sentence is joined to what it leads to, unless it adds nothing to that."""
+    steps: list[str] = []
+    leads: list[str] = []
+    for piece in _pieces(without_notes(text.replace("\r\n", "\n"))):
+        if piece.endswith((":", "：")):
+            leads.append(piece)
+        elif steps and not leads and (rest := _continuation(steps[-1], piece)):
+            steps[-1] += f" {rest}"
+        elif any(map(str.isalnum, piece)) and not says_nothing(piece):
+            words = content_words(piece)
+            steps.append(" ".join([*(lead for lead in leads if not says_nothing(lead, words)), piece]))
+            leads = []
+    return steps + [lead[:-1] for lead in leads if not says_nothing(lead)]
 
 
-def _chained(text: str) -> str:
-    """The lines "cost = 3 * 250" and "cost = 750" become one. A name that has its value starts anew."""
-    lines: list[list[str]] = []
-    unfinished, value, blanks = None, "", 0
-    for line in text.split("\n"):
-        if not line.strip():
-            blanks += 1
+def says_nothing(text: str, known: frozenset[str] = frozenset()) -> bool:
+    return not _SUBSTANCE.search(text) and content_words(text) <= known | _FILLER
+
+
+def without_notes(text: str) -> str:
+    """GSM8K's `<<4*6=24>>` mostly repeats an equation of its line. Where it does not, it is written out."""
+    lines = text.split("\n")
+    for place, line in enumerate(lines):
+        if "<<" in line:
+            shown = {
+                found.expression.value for found in read_calculations(_NOTE.sub("", line)) if found.result
+            }
+            pieces = _NOTE.split(line)
+            for at in range(1, len(pieces), 2):
+                is_new = any(
+                    found.expression.value not in shown for found in read_calculations(pieces[at] + "=0")
+                )
+                pieces[at] = f"{pieces[at]} = " if is_new else ""
+            lines[place] = "".join(pieces)
+    return "\n".join(lines)
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """In plain text, with no full stop. One that leads to the next ends in a colon."""
+    text, start = _TABLE.sub(_table_rows, _GRID.sub(_in_one_line, text)), 0
+    for display in _DISPLAY.finditer(text):
+        prose = text[start : display.start()].rstrip()
+        is_unfinished = prose and not re.search(r"[.!?:。：][*\s]*$", prose[-9:])
+        yield from _sentences(prose.rstrip(",，") + ":" if is_unfinished else prose)
+        rows = _ROW_END.split(_ALIGNMENT.sub("", "".join(display.groups(""))))
+        code = " ".join((display["code"] or "").split())
+        yield from [code] if code else (plain_text(row).rstrip(".,; ") for row in rows)
+        start = display.end()
+    yield from _sentences(text[start:])
+
+
+def _sentences(prose: str) -> Iterator[str]:
+    for written in prose.splitlines():
+        line = re.sub(
+            r"^(\W{0,2}[A-Z])\. ", r"\1) ", _LIST_MARK.sub(r"\1", written)
+        )  # "B." ends no sentence.
+        if _HEADING.fullmatch(written) and "\\boxed" not in written:
+            yield plain_text(line).rstrip(".:：") + ":"
             continue
-        name, equals, rest = line.partition("=")
-        if equals and name.strip() == unfinished and _works_out(value, rest.partition("=")[0]):
-            lines[-1][-1] = lines[-1][-1].rstrip().removesuffix("\\]").removesuffix("$$").rstrip(" .,;")
-            lines[-1].append(rest)
-        else:
-            lines += [*([""] for _ in range(blanks)), [line]]
-        value, blanks = rest.rpartition("=")[2], 0
-        is_open = _OPERATION.search(value) and not name.endswith(("<", ">", "!"))
-        unfinished = name.strip() if is_open else None
-    return "\n".join(" =".join(parts) for parts in lines)
+        for start, end in sentence_spans(INLINE_MATH.sub(lambda math: "x" * len(math[0]), line)):
+            yield _CONNECTIVE.sub("", plain_text(line[start:end]).rstrip(".。,; "))
 
 
-def _works_out(value: str, following: str) -> bool:
-    """A lone fraction may be a result. Another number then restates it, but an operation is a new step."""
-    is_lone, is_number = (not _OPERATION.search(_FRACTION.sub("1", part)) for part in (value, following))
-    return is_number or not is_lone
+def _continuation(step: str, piece: str) -> str | None:
+    """What "= 750" or "cost = 750" adds to the step "cost = 3 * 250"."""
+    name, equals, rest = piece.partition("=")
+    if piece.startswith(tuple("=≈≡≤≥→+")):
+        return piece
+    is_same_name = equals and re.search(r"[^\W\d]{4}", name) and step.partition("=")[0].endswith(name)
+    return f"= {rest.strip()}" if is_same_name and _is_open(step.rpartition("=")[2]) else None
 
 
-def _read_sentence(written: str) -> Sentence:
-    """GSM8K's notes mostly repeat an equation of the prose. Where they do not agree, the note is right."""
-    pieces = _NOTE.split(written)
-    text = "".join(pieces[::2])
-    calculations = [found for found in read_calculations(text) if found.result]
-    position = 0
-    for before, note in zip(pieces[::2], pieces[1::2], strict=False):
-        position += len(before)
-        for noted in read_calculations(note):
-            shown = next((found for found in calculations if found.start <= position <= found.end), None)
-            if shown is None:
-                calculations.append(replace(noted, start=position, end=position))
-            elif not (
-                shown.holds and noted.value in (shown.value, shown.value * 100, shown.expression.value)
-            ):
-                calculations[calculations.index(shown)] = replace(noted, start=shown.start, end=shown.end)
-    noted_at = [found.start for found in calculations if found.start == found.end]
-    unread = [
-        text[start:end]
-        for start, end in unread_equations(text)
-        if not any(start <= at <= end for at in noted_at) and not _is_formula(text, start, calculations)
-    ]
-    return Sentence(text, sorted(calculations, key=lambda found: found.start), unread)
+def _is_open(side: str) -> bool:
+    return read_value(side) is None or bool(re.search(r"\S [-+*/×·÷x] \S", side))
 
 
-def _is_formula(text: str, start: int, calculations: list[Calculation]) -> bool:
-    """True of "100 - total" in "change = 100 - total = 100 - 76 = 24", where the numbers are then put in."""
-    formula = _FORMULA.match(text, start)
-    return formula is not None and any(
-        found.start == formula.end() and set(written_numbers(formula[0])) <= set(found.expression.operands)
-        for found in calculations
-    )
+def _in_one_line(grid: re.Match[str]) -> str:
+    rows = (", ".join(cell.strip(" \n,") for cell in row.split("&")) for row in _ROW_END.split(grid[2]))
+    brackets = {"cases": "{%s}", "vmatrix": "det[%s]", "array": "%s"}.get(grid[1], "[%s]")
+    return brackets % " ".join("; ".join(filter(None, rows)).split())
+
+
+def _table_rows(table: re.Match[str]) -> str:
+    """Each row becomes a line, with its cells under their columns' names."""
+    names, *rows = (line.strip(" |").split("|") for line in [table[1], *table[2].splitlines()])
+    cells = (zip([*names, *[""] * len(row)], row, strict=False) for row in rows)
+    return "".join(", ".join(f"{name.strip()}: {cell.strip()}" for name, cell in row) + "\n" for row in cells)

@@ -1,18 +1,18 @@
-"""The steps of a graph: what each takes and gives, which uses which, and whether they reach the answer."""
+"""The steps of a graph: what each takes and gives, and so which uses which."""
 
 import math
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import lru_cache
+from itertools import product
+from string import ascii_uppercase
 from typing import NamedTuple
 
 from thinkshape import text
-from thinkshape.core.errors import Rejected
-from thinkshape.mermaid import Graph, GraphError, parse_graph, write_graph
-from thinkshape.mermaid.graph import leading_to, parents_of, topological_order
-from thinkshape.tasks.base import Problem
+from thinkshape.mermaid import Graph
+from thinkshape.mermaid.graph import leading_to
 from thinkshape.text import Calculation, read_value
 from thinkshape.text.numbers import plain_notation
 
@@ -20,6 +20,7 @@ from thinkshape.text.numbers import plain_notation
 CONSTANTS = frozenset(
     map(Fraction, [*range(13), 16, 24, 30, 52, 60, 100, 180, 365, 1000, 3600, "0.01", "0.1", "0.25", "0.5"])
 )
+IDS = [*ascii_uppercase, *map("".join, product(ascii_uppercase, repeat=2))]
 
 _NUMBERING = re.compile(r"^\W{0,3}(?:step|node) ?\d+|^\d{1,2}[.)] (?=[^\W\d])", re.I)
 _VARIABLE = re.compile(r"(?<![^\W\d]|['’\\])[b-zα-ω](?![^\W\d])|(?<![^\W\d])a(?= ?[-+*/^=])")
@@ -58,8 +59,8 @@ class Step:
         return self.calculations[-1].value if self.calculations else None
 
     @property
-    def is_false(self) -> bool:
-        return not all(calculation.holds for calculation in self.calculations)
+    def is_work(self) -> bool:
+        return bool(self.calculations) or self.is_algebra or "=" in self.label
 
     def holds_answer(self, answer: str) -> bool:
         value = read_value(answer)
@@ -95,50 +96,34 @@ def given_numbers(question: str) -> frozenset[Fraction]:
     return frozenset(numbers | {1 + sign * share for share in numbers if 0 < share < 1 for sign in (1, -1)})
 
 
-def read_steps(graph: Graph) -> dict[str, Step]:
-    return {node: Step.read(label) for node, label in graph.labels.items()}
-
-
-def wire(steps: Sequence[Step], question: str, drawn: Collection[Edge] = ()) -> list[Edge]:
-    """The `drawn` edges, and those that the values call for. An edge is two positions in `steps`."""
-    givens, edges, values = given_numbers(question), set(drawn), [step.value for step in steps]
+def value_edges(steps: Sequence[Step], question: str) -> set[Edge]:
+    """From each step to those that use a number that it found. An edge is two positions in `steps`."""
+    givens, edges, used = given_numbers(question), set[Edge](), set[int]()
     gives = [set() if step.only_restates(question) else _gives(step) for step in steps]
-    takes = [_takes(step) for step in steps]
-    facts = [sorted([*taken, value or 0]) for taken, value in zip(takes, values, strict=True)]
-    slots = [(target, value) for target in range(len(steps)) for value in takes[target]]
+    uses = [(target, value) for target, step in enumerate(steps) for value in _takes(step)]
+    # A number of the question comes from a step only if nothing else has a use for that step.
+    for target, value in [use for use in uses if use[1] not in givens] + uses[::-1]:
+        wanted = forms(value)
+        sources = [source for source in range(target) if wanted & gives[source]]
+        unused = [source for source in sources if source not in used]
+        is_served = value in givens or any((source, target) in edges for source in sources)
+        for source in (unused or ([] if is_served else sources))[-1:]:
+            edges.add((source, target))
+            used.add(source)
+    return edges
 
-    def fit(source: int, target: int, value: Fraction) -> tuple[int, ...]:
-        """The evidence that this operand is that result, strongest first."""
-        # A step whose other operands are all in the question is likely to be reading this one there too.
-        joins = any(other in values[:target] or other not in givens for other in set(takes[target]) - {value})
-        is_exact, overlap = values[source] == value, len(gives[source] & set(takes[target]))
-        shared_words = len(steps[source].words & steps[target].words)
-        is_new = facts[source] != facts[target]  # A step that says the same again takes nothing from it.
-        return (source, target) in drawn, is_exact, is_new, overlap, joins, shared_words, source - target
 
-    # A result was worked out in order to be used, so each step first claims the operand that fits it best.
-    # Late steps have the fewest to choose from, and go first.
-    for source in reversed(range(len(steps))):
-        targets = [target for start, target in drawn if start == source] or range(source + 1, len(steps))
-        if uses := [(at, value) for at, value in slots if at in targets and forms(value) & gives[source]]:
-            slot = max(uses, key=lambda use: fit(source, *use))
-            slots.remove(slot)
-            edges.add((source, slot[0]))
-    # Any other operand comes from the question if it can.
-    for target, value in slots:
-        sources = [source for source in range(target) if forms(value) & gives[source]]
-        if sources and value not in givens:
-            source = max(sources, key=lambda source: fit(source, target, value))
-            is_joined = any(end == target for _, end in edges)
-            is_related = not is_joined or steps[source].words & steps[target].words
-            if value not in CONSTANTS or (values[source] == value and is_related):
-                edges.add((source, target))
-    return sorted(edges, key=lambda edge: edge[::-1])
+def unexplained(steps: Sequence[Step], question: str) -> Iterator[Fraction]:
+    """The operands that neither the question nor an earlier step gives."""
+    known = set(given_numbers(question) | CONSTANTS)
+    for step in steps:
+        yield from (value for value in step.inputs if not forms(value) & known)
+        known |= step.outputs | text.implied_numbers(step.label)
 
 
 def node_marks(graph: Graph, answer: str | None) -> dict[str, NodeMarks]:
     """What a display points out at each node. `answer` is the one that the reply gives."""
-    steps, work = read_steps(graph), graph.without_markers()
+    steps, work = {node: Step.read(label) for node, label in graph.labels.items()}, graph.without_markers()
     holding = [node for node in work.nodes if answer and steps[node].holds_answer(answer)]
     last = work.sinks
     answers = [node for node in last if node in holding] or holding[-1:]
@@ -149,33 +134,6 @@ def node_marks(graph: Graph, answer: str | None) -> dict[str, NodeMarks]:
         node: NodeMarks(text.false_equations(label), node in dead, node in answers)
         for node, label in graph.nodes.items()
     }
-
-
-def check_graph(graph: Graph, problem: Problem) -> None:
-    """Raise Rejected unless the graph, as written, is acyclic and true, and all of it leads to the answer."""
-    graph = parse_or_reject(write_graph(graph))
-    if not graph.has_real_label:
-        raise Rejected("invalid graph", "no node has a label")
-    if topological_order(graph) is None:
-        raise Rejected("cycle", "a step depends on its own result")
-    graph = graph.without_markers()
-    steps = read_steps(graph)
-    for step in steps.values():
-        if step.is_false:
-            raise Rejected("false arithmetic", step.label)
-    ends = graph.sinks
-    parents = {node: [steps[parent] for parent in ids] for node, ids in parents_of(graph).items()}
-    if not any(_reaches(steps[node], parents[node], problem.answer) for node in ends):
-        raise Rejected("answer not reached", f"no last step gives {problem.answer}")
-    if len(ends) > 1:
-        raise Rejected("unused step", f"nothing uses {graph.nodes[ends[0]]!r}")
-
-
-def parse_or_reject(source: str) -> Graph:
-    try:
-        return parse_graph(source)
-    except GraphError as error:
-        raise Rejected("invalid graph", str(error)) from error
 
 
 def forms(value: Fraction) -> set[Fraction]:
@@ -204,18 +162,8 @@ def _takes(step: Step) -> Sequence[Fraction]:
 
 
 def _gives(step: Step) -> set[Fraction]:
-    """A statement gives only the number that it ends on."""
+    """A statement gives the number that it ends on."""
     if step.calculations:
         return step.outputs
     value = read_value(re.split("[=:]", step.label)[-1])
     return set() if value is None else {abs(value)}
-
-
-def _reaches(sink: Step, sources: list[Step], answer: str) -> bool:
-    """A sink that only states a number must have a source, and must agree with any that calculate."""
-    if not sink.concludes(answer):
-        return False
-    if sink.calculations or sink.is_algebra or read_value(answer) is None:
-        return True
-    calculating = [source for source in sources if source.calculations]
-    return any(source.holds_answer(answer) for source in calculating) if calculating else bool(sources)

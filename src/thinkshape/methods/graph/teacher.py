@@ -1,10 +1,7 @@
 """A trace in, a graph out, by two calls to a model: the nodes, then the edges."""
 
-from collections.abc import Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Sequence
 from functools import partial
-from itertools import product
-from string import ascii_uppercase
 from typing import Any
 
 from pydantic import Field
@@ -15,7 +12,8 @@ from thinkshape.core.types import Model, Request
 from thinkshape.mermaid import Graph
 from thinkshape.mermaid.graph import leading_to
 from thinkshape.methods.asking import Form, ask, shown, teacher_request
-from thinkshape.methods.graph.steps import CONSTANTS, Step, check_graph, forms, given_numbers, wire
+from thinkshape.methods.graph.checks import check_graph
+from thinkshape.methods.graph.steps import IDS, Step, forms, unexplained, value_edges
 from thinkshape.tasks import judge
 from thinkshape.tasks.base import Problem, Verifier
 from thinkshape.tasks.prompts import transcript
@@ -34,12 +32,25 @@ Reply in JSON on one line, like this example from another problem:
 {"id":"B","content":"equation for tins t: 6t + 10 = 52"},\
 {"id":"C","content":"tins: t = (52 - 10) / 6 = 7"}]}"""
 
+_REASONS_TASK = """\
+Condense the solution into the few steps that lead to its answer, in order. A step is one fact, inference or \
+calculation, in under 20 words of plain text. Leave out checks and repeats. The last step is "answer: ANSWER".
+Reply in JSON on one line, like this example from another problem:
+{"nodes":[{"id":"A","content":"whales nurse their young"},\
+{"id":"B","content":"only mammals nurse, so a whale is a mammal"},{"id":"C","content":"answer: ..."}]}"""
+
+_PLAN_TASK = """\
+Write the short plan from which this reply was written, in order: each demand of the request, then what to \
+say and how to meet the demands. A step has under 20 words. Do not copy the reply.
+Reply in JSON on one line, like this example from another problem:
+{"nodes":[{"id":"A","content":"wanted: a toast for a wedding"},{"id":"B","content":"limit: two sentences"},\
+{"id":"C","content":"recall how they met, then wish them luck, in one sentence each"}]}"""
+
 _EDGE_TASK = """\
 For each step but the last, give an edge from it (source) to each later step that directly uses it (target).
 Reply in JSON on one line, like this:
 {"edges":[{"source":"X","target":"Z"},{"source":"Y","target":"Z"}]}"""
 
-_IDS = [*ascii_uppercase, *map("".join, product("AB", ascii_uppercase))]
 _TYPICAL_STEP = "cost of the apples: 4 * 1.50 = 6"
 
 
@@ -68,7 +79,7 @@ def model_graph(teacher: Model, problem: Problem, verifier: Verifier | None = No
     if len(steps) == 1:
         return _connect(problem, steps, Edges(edges=[]))
     request = _edge_request(problem, [step.label for step in steps])
-    return ask(teacher, request, Edges, partial(_connect, problem, steps), _one_edge_each(_IDS[: len(steps)]))
+    return ask(teacher, request, Edges, partial(_connect, problem, steps), _one_edge_each(IDS[: len(steps)]))
 
 
 def planned_requests(problem: Problem, verifier: Verifier | None = None) -> list[Request]:
@@ -88,6 +99,8 @@ def _usable_trace(problem: Problem, verifier: Verifier | None) -> thinking.Parts
     verdict = judge(problem, problem.trace or "", verifier)
     if not verdict.correct and verdict.answer is not None:
         raise Rejected("wrong reply", f"it gives {verdict.answer!r}, and the reference is {problem.answer!r}")
+    if not (verdict.correct or problem.task.has_answer):
+        raise Rejected("wrong reply", "it does not follow every instruction")
     return trace
 
 
@@ -97,15 +110,22 @@ def _node_request(problem: Problem, trace: thinking.Parts) -> Request:
     if trace.thinking and trace.reply and len(trace.thinking) < 2 * len(trace.reply):
         material += f"\n\n<summary>\n{trace.reply}\n</summary>"
     cap = min(400 + thinking.estimate_tokens(material) // 4, MAX_NODE_TOKENS)
-    return teacher_request("nodes", problem, material, _NODE_TASK, Nodes.model_json_schema(), cap)
+    return teacher_request("nodes", problem, material, _node_task(problem), Nodes.model_json_schema(), cap)
+
+
+def _node_task(problem: Problem) -> str:
+    if not problem.answer:
+        return _PLAN_TASK
+    is_math = problem.task.answer_format and not problem.task.has_options
+    return _NODE_TASK if is_math else _REASONS_TASK.replace("ANSWER", problem.answer)
 
 
 def _edge_request(problem: Problem, labels: Sequence[str]) -> Request:
-    listed = "\n".join(f"{node}. {label}" for node, label in zip(_IDS, labels, strict=False))
-    material = f"Steps:\n{listed}\n\nAnswer: {problem.answer}"
+    listed = "\n".join(f"{node}. {label}" for node, label in zip(IDS, labels, strict=False))
+    material = f"Steps:\n{listed}" + (f"\n\nAnswer: {problem.answer}" if problem.answer else "")
     schema = Edges.model_json_schema()
     ends = schema["$defs"]["Edge"]["properties"]
-    ends["source"]["enum"], ends["target"]["enum"] = _IDS[: len(labels) - 1], _IDS[1 : len(labels)]
+    ends["source"]["enum"], ends["target"]["enum"] = IDS[: len(labels) - 1], IDS[1 : len(labels)]
     return teacher_request("edges", problem, material, _EDGE_TASK, schema, 100 + 50 * len(labels))
 
 
@@ -125,16 +145,21 @@ def _checked_steps(problem: Problem, reply: Nodes) -> list[Step]:
     labels = [label for label in dict.fromkeys(" ".join(n.content.split()) for n in reply.nodes) if label]
     if len(labels) > MAX_STEPS:
         raise Rejected("too many steps", f"Use at most {MAX_STEPS} steps.")
-    if wordy := next((label for label in labels if len(label) > MAX_LABEL), None):
+    if wordy := next((label for label in labels if len(label) > MAX_LABEL + len(problem.answer)), None):
         raise Rejected("step too long", f'Shorten or split the step that begins "{wordy[:40]}".')
-    steps = _up_to_answer([Step.read(label) for label in labels], problem.answer)
+    steps = [Step.read(label) for label in labels]
+    if not problem.answer:
+        if not steps:
+            raise Rejected("no working", "List the steps of the plan.")
+        return steps
+    steps = _up_to_answer(steps, problem.answer)
     if false := [found.text for step in steps for found in step.calculations if not found.holds]:
         advice = "Follow the solution exactly, and write unknowns as letters."
         raise Rejected("false arithmetic", f'"{false[0]}" is false. {advice}')
     worked = {found.value: found.text for found in read_calculations(problem.trace or "") if found.result}
-    if worked and not any(step.calculations or step.is_algebra or "=" in step.label for step in steps):
+    if worked and not any(step.is_work for step in steps):
         raise Rejected("no working", "Show the maths of each step, with its numbers and its result.")
-    if skipped := [worked[value] for value in _unexplained(steps, problem) if value in worked]:
+    if skipped := [worked[value] for value in unexplained(steps, transcript(problem)) if value in worked]:
         raise Rejected("missing step", f'Add the step "{skipped[0]}" before its result is used.')
     return steps
 
@@ -150,32 +175,28 @@ def _up_to_answer(steps: list[Step], answer: str) -> list[Step]:
     return steps[: end + 1]
 
 
-def _unexplained(steps: Sequence[Step], problem: Problem) -> Iterator[Fraction]:
-    """The operands that neither the question nor an earlier step gives."""
-    known = set(given_numbers(transcript(problem)) | CONSTANTS)
-    for step in steps:
-        yield from (value for value in step.inputs if not forms(value) & known)
-        known |= step.outputs | implied_numbers(step.label)
-
-
 def _connect(problem: Problem, steps: Sequence[Step], reply: Edges) -> Graph:
     """The checked graph of all that leads to the last step. The values mend the teacher's edges."""
-    by_id, drawn = dict(zip(_IDS, steps, strict=False)), set()
+    by_id, drawn = dict(zip(IDS, steps, strict=False)), set()
     for source, target in sorted((edge.source.strip(), edge.target.strip()) for edge in reply.edges):
         if source not in by_id or target not in by_id:
             raise Rejected("unknown step", f"The only ids are {', '.join(by_id)}.")
-        if _IDS.index(source) > _IDS.index(target):
+        if IDS.index(source) > IDS.index(target):
             raise Rejected("backward edge", f"{source} comes after {target}, so it cannot be its source.")
         if source != target and _may_use(by_id[target], by_id[source]):
-            drawn.add((_IDS.index(source), _IDS.index(target)))
+            drawn.add((IDS.index(source), IDS.index(target)))
     question = transcript(problem)
-    edges = [(_IDS[source], _IDS[target]) for source, target in wire(steps, question, drawn)]
+    ordered = sorted(drawn | value_edges(steps, question), key=lambda edge: edge[::-1])
+    edges = [(IDS[source], IDS[target]) for source, target in ordered]
     labels = {node: step.label for node, step in by_id.items()}
     kept = leading_to(Graph(labels, edges), list(labels)[-1:])
-    work = {node: step for node, step in by_id.items() if not step.only_restates(question)}
+    # In a plan, a step that repeats a number of the request is one of its demands.
+    work = {
+        node: step for node, step in by_id.items() if not (problem.answer and step.only_restates(question))
+    }
     # Side work may go only if the rest calculates the answer from the question's numbers.
     rest = [step for node, step in work.items() if node in kept]
-    suffices = rest and all(step.calculations for step in rest) and not list(_unexplained(rest, problem))
+    suffices = rest and all(step.calculations for step in rest) and not list(unexplained(rest, question))
     if not suffices and (
         unused := ", ".join(f'{node} ("{labels[node]}")' for node in work if node not in kept)
     ):
