@@ -74,7 +74,7 @@ class _Llama:
 
     def load_weights(self, weights):
         for name, weight in weights:
-            assert self.shapes[name] == weight.shape
+            assert self.shapes[name] == weight.shape and not (FOLDER / "other names").exists()
             self.weights[name] = weight.detach().float().numpy().copy()
 
     def logprobs(self, tokens):

@@ -1,16 +1,23 @@
 """GRPO's rollouts without vLLM, by the trainer that a GPU gets."""
 
+import multiprocessing
 import weakref
+from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
+from torch.distributed.fsdp import fully_shard
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from thinkshape.core.settings import Grpo, Lora
+from thinkshape.core.types import Request
 from thinkshape.cpu.decoder import PackedDecoder
 from thinkshape.models.checkpoint import Checkpoint
-from thinkshape.training import trl_internals
+from thinkshape.models.local import LocalModel
+from thinkshape.training import processes, trl_internals
 from thinkshape.training.trainer import grpo_trainer
 
 
@@ -97,6 +104,31 @@ def test_trls_limits_on_sampling_hold_in_our_loop(trainer_for, monkeypatch, sett
     monkeypatch.setattr(trainer.model, "generate", None)
     written, *_ = trainer._generate_single_turn([[9, 10]] * 8)
     assert len(set(map(tuple, written))) == 1
+
+
+def test_sharded_processes_keep_in_step_with_unequal_work_or_none(tiny_model, tmp_path):
+    def gather(objects):
+        gathered = [None, None]
+        torch.distributed.all_gather_object(gathered, objects[0])
+        return gathered
+
+    def work(rank):
+        store, patience = f"file://{tmp_path}/store", timedelta(seconds=120)
+        torch.distributed.init_process_group("gloo", store, patience, world_size=2, rank=rank)
+        processes.gather_object, model = gather, start.load()
+        for part in (*model.model.layers, model):
+            fully_shard(part)
+        accelerator = SimpleNamespace(num_processes=2, process_index=rank)
+        team = processes.Team(LocalModel(start, model, 2), accelerator, 1, partial(processes.in_step, model))
+        assert team.generate(requests) == expected and team.generate(requests[:1]) == expected[:1]
+
+    start = Checkpoint(tiny_model, "float32")
+    requests = [Request([{"role": "user", "content": "Why? " * cap}], cap) for cap in (9, 2, 3, 1, 7)]
+    expected = LocalModel(start).generate(requests)
+    both = [multiprocessing.get_context("fork").Process(target=work, args=[rank]) for rank in range(2)]
+    for process in both:
+        process.start()
+    assert [process.join() or process.exitcode for process in both] == [0, 0]
 
 
 def test_the_packed_decoder_keeps_its_tensors_on_the_models_device(tiny_model):

@@ -174,6 +174,16 @@ def test_copies_are_kept_fed_and_write_the_same_again(events, tiny_model, tmp_pa
     assert max(each["beside"] for each in events("add")) == 1
 
 
+def test_a_local_judge_stays_off_it_and_is_left_room(events, checkpoint, monkeypatch):
+    monkeypatch.setattr(vllm, "gpu_memory", lambda: 4 * vllm.weight_bytes(checkpoint))
+    monkeypatch.setattr(vllm, "beside", set())
+    engines = Engines("float32", hardware=REQUIRED)
+    for engine in (engines.open_beside(checkpoint.name, 1), engines.open(checkpoint.name, 1)):
+        engine.model.generate([ask("Why?")])
+    (start,) = events("start")
+    assert start["options"]["gpu_memory_utilization"] == pytest.approx(vllm.SHARE - 1 / 4)
+
+
 def test_a_model_is_split_only_as_far_as_it_must_be(checkpoint):
     weights = vllm.weight_bytes(checkpoint)
     assert [vllm.gpus_for_copy(checkpoint, 8, weights * part) for part in (2, 1, 0.5, 0.01)] == [1, 2, 4, 4]
@@ -263,7 +273,7 @@ def test_grpo_samples_and_validates_on_one_engine_with_the_current_weights(
     assert all(step["sampling/sampling_logp_difference/max"] < 1e-3 for step in trainer.state.log_history[:2])
 
 
-@pytest.mark.parametrize("fault", [None, "broken", "unsupported"])
+@pytest.mark.parametrize("fault", [None, "broken", "unsupported", "other names"])
 def test_sft_validates_on_it_or_goes_on_without(events, checkpoint, tmp_path, capsys, fault):
     if fault:
         (tmp_path / fault).touch()
@@ -273,7 +283,7 @@ def test_sft_validates_on_it_or_goes_on_without(events, checkpoint, tmp_path, ca
     trainer = sft_trainer(checkpoint, [example] * 2, Sft(batch_size=1), tmp_path, seed=0)
     shake = Shake(trainer, checkpoint, vllm.rollout_settings(checkpoint, REQUIRED, longest=64, room=2**30))
     trainer.train()
-    assert len(set(shake.texts)) == 2 and len(events("add")) == (0 if fault else 4)
+    assert len(set(shake.texts)) == 2 and len(events("add")) == (0 if fault else 5)
     assert capsys.readouterr().err.count("Validation goes on without it") == bool(fault)
 
 
@@ -299,9 +309,7 @@ def test_qwen3_5s_weights_reach_the_language_model_in_vllm(events):
     assert names_in_vllm(whole) == mapper.apply_list(published) != names_in_vllm(whole.text_config)
 
 
-def test_a_recipe_samples_traces_filters_trains_and_evaluates_on_it(
-    events, tiny_model, tmp_path, monkeypatch
-):
+def test_a_recipe_filters_trains_validates_and_evaluates_on_it(events, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("thinkshape.training.launch.launch", lambda work, *_: work())
     monkeypatch.setattr("thinkshape.models.generation.Batch.step", None)
     changes = {"filter": {"min": 0, "samples": 2, "limit": 3}, "validation": {"max_tokens": 8}}

@@ -1,7 +1,7 @@
 """An engine is a local or served model, with its way of taking many requests. `Engines` opens one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from importlib.util import find_spec
 from pathlib import Path
@@ -78,6 +78,15 @@ class Engines:
                 model.join_run(self.served_names)
             return ServedEngine(model, server.concurrency)
         return local_engine(self.checkpoint(name), batch_size, self.hardware)
+
+    def open_beside(self, name: str, batch_size: int, server: Server | None = None) -> Engine:
+        """For a model that is called while another works. It is never on vLLM, which leaves it room."""
+        engine = replace(self, hardware=None).open(name, batch_size, server)
+        if isinstance(engine, LocalEngine):
+            from thinkshape.models.vllm import beside
+
+            beside.add(engine.model)
+        return engine
 
     def checkpoint(self, name: str | Path) -> "Checkpoint":
         path = expand_home(name)

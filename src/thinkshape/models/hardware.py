@@ -62,13 +62,6 @@ def _imports_vllm() -> bool:
     return not tried.returncode
 
 
-def memory_of_each(processes: int) -> int:
-    """The bytes that one of so many processes can have."""
-    if device() == "cuda":
-        return int(torch.cuda.get_device_properties(0).total_memory)
-    return int(psutil.virtual_memory().total // processes)
-
-
 def gpu_memory() -> int:
     """In bytes. With no GPU, the machine's own memory stands in."""
     if device() == "cuda":

@@ -5,6 +5,7 @@ Prompts and replies pass as tokens, so the text is that of our own loop.
 
 import os
 from typing import Any
+from weakref import WeakSet
 
 import psutil
 
@@ -25,6 +26,7 @@ KEPT_ENGINES, ASLEEP_BYTES = 2, 2**30
 
 _engines: dict[str, Copies] = {}  # The one that was used last comes last.
 _failed: set[str] = set()
+beside: WeakSet[LocalModel] = WeakSet()  # Judges, whose weights come out of vLLM's part.
 
 
 class VllmModel(LocalModel):
@@ -77,12 +79,13 @@ class VllmModel(LocalModel):
     def _start(self) -> Copies:
         checkpoint, visible = self.checkpoint, os.environ.get("CUDA_VISIBLE_DEVICES")
         gpus = visible.split(",") if visible else list(map(str, range(self._gpus)))
-        size = gpus_for_copy(checkpoint, self._gpus, SHARE * gpu_memory())
+        share = SHARE - sum(weight_bytes(judge.checkpoint) for judge in beside) / gpu_memory()
+        size = gpus_for_copy(checkpoint, self._gpus, share * gpu_memory())
         options = engine_options(checkpoint) | {
             "model": checkpoint.repo,
             "trust_remote_code": checkpoint.trust_remote_code,
             "tensor_parallel_size": size,
-            "gpu_memory_utilization": SHARE,
+            "gpu_memory_utilization": share,
             "enable_sleep_mode": True,
             "max_model_len": -1,  # As much of the model's context as fits.
             "revision": checkpoint.revision,

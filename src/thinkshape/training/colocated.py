@@ -10,8 +10,11 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
+from thinkshape.core.types import Request
 from thinkshape.models.checkpoint import Checkpoint
+from thinkshape.models.hardware import free_memory
 from thinkshape.models.local import LocalModel
+from thinkshape.models.template import QUESTION
 from thinkshape.models.vllm import engine_options
 from thinkshape.models.vllm_engine import ENVIRONMENT, REQUESTS_AT_ONCE, Colocated, Copies
 from thinkshape.progress import note
@@ -62,21 +65,27 @@ def start_for_validation(trainer: Any, start: Checkpoint, settings: dict[str, An
             trust_remote_code=start.trust_remote_code,
         )
         match_names(engine, start)
+        with awake(engine, start) as model:
+            model.generate([Request([QUESTION], max_tokens=1)])
     except Exception as error:
         failure = f"{type(error).__name__}: {error}"
-        trainer.accelerator.wait_for_everyone()  # Those that started wait there.
+        if engine is None:
+            trainer.accelerator.wait_for_everyone()  # Those that started wait there.
     if failure := max(gather_object([failure])):
         note(f"vLLM failed ({failure}). Validation goes on without it, which is slower.")
+        free_memory()
     return None if failure else engine
 
 
 @contextmanager
 def awake(engine: Any, start: Checkpoint) -> Iterator[LocalModel]:
     """With the trainer's weights as they are now."""
-    engine.sync_weights()
-    if engine.enable_sleep_mode:
-        engine.llm.wake_up(tags=["kv_cache"])
-    yield LocalModel(start, runner=Copies([Colocated(engine.llm)]))
-    if engine.enable_sleep_mode:
-        engine.llm.sleep(level=2)
-        engine._llm_weights_sleeping = True
+    try:
+        engine.sync_weights()
+        if engine.enable_sleep_mode:
+            engine.llm.wake_up(tags=["kv_cache"])
+        yield LocalModel(start, runner=Copies([Colocated(engine.llm)]))
+    finally:
+        if engine.enable_sleep_mode:
+            engine.llm.sleep(level=2)
+            engine._llm_weights_sleeping = True
