@@ -137,20 +137,18 @@ def test_a_check_tells_a_right_reply_from_a_wrong_one(begins, right, wrong):
 
 
 def test_what_was_lost_is_said_everywhere(cli, tiny_model, tmp_path, monkeypatch):
-    generate, asked = LocalModel.generate, []
+    submit, asked = LocalModel.submit, []
     known = {AUSTRALIA: ("Canberra", "\\boxed{A}"), "What currency is used in Japan?": ("Yen", "The yen")}
 
-    def scripted(model, requests):
-        asked.extend(request for request in requests if request.messages[-1]["content"] in CHECKS)
-        is_trained = Path(model.checkpoint.name) != tiny_model
-        return [
-            replace(written, text=texts[is_trained], finish_reason="stop")
-            if (texts := known.get(request.messages[-1]["content"]))
-            else written
-            for request, written in zip(requests, generate(model, requests), strict=True)
-        ]
+    def scripted(model, request, on_done):
+        prompt = request.messages[-1]["content"]
+        asked.extend([request] if prompt in CHECKS else [])
+        if prompt not in known:
+            return submit(model, request, on_done)
+        reply = {"text": known[prompt][Path(model.checkpoint.name) != tiny_model], "finish_reason": "stop"}
+        return submit(model, request, lambda written: on_done(replace(written, **reply)))
 
-    monkeypatch.setattr(LocalModel, "generate", scripted)
+    monkeypatch.setattr(LocalModel, "submit", scripted)
     recipe = tiny.recipe(tiny_model, grpo=None, general_check=True, system="Ours")
     Path("tiny.yaml").write_text(json.dumps(recipe))
     planned = json.loads(cli("run", "tiny.yaml", "--dry-run", "--json")[1])["estimates"]["general prompts"]

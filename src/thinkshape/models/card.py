@@ -22,7 +22,6 @@ FORMAT = 1
 CARD = "thinkshape.json"
 # Its name begins with a dot, so that one pattern keeps it out of an upload.
 PRIVATE = ".private.json"
-SYSTEM = "{system}"
 
 _TITLE = "# A model trained with thinkshape\n"
 _BEGIN, _END = "<!-- Each run rewrites this part. -->", "<!-- End of the run's part. -->"
@@ -56,9 +55,8 @@ _ROUNDS_BADLY = "So serve it in float32: `vllm serve FOLDER --dtype float32`. Ot
 
 def write_card(folder: Path, chat: "Chat", prompt: Prompt, method: str, verifier: str | None) -> None:
     """The recipe's system prompt is kept apart from what may be published."""
-    if prompt.system:
-        write_json(folder / PRIVATE, {"system": prompt.system})
-        prompt = replace(prompt, system=SYSTEM)
+    write_json(folder / PRIVATE, {"system": prompt.system})
+    prompt = replace(prompt, system=prompt.system and "{system}")
     messages = {kind: chat.accepted(prompt.messages(Problem("{question}", "", kind=kind))) for kind in TASKS}
     usual = messages[DEFAULT_TASK.name]
     # The part of the prefix that the template does not write itself.

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -16,9 +16,10 @@ from thinkshape.models.caller import Caller, Estimate
 from thinkshape.runs.manifest import GeneralSummary, LostPrompt
 from thinkshape.runs.overrides import parse_yaml
 from thinkshape.runs.recipe import BASE, Evaluate
-from thinkshape.stages.base import Stage
+from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
 from thinkshape.stages.setup import Setup
 from thinkshape.tasks import Problem
+from thinkshape.tasks.prompts import Prompt
 
 PROMPTS = Path(__file__).with_suffix(".yaml")
 THINKING_OFF = "thinking off"
@@ -105,8 +106,10 @@ class GeneralStage(Stage):
             model=self.model, n=n, before=passed_before, after=passed_after, lost=lost, sentence=sentence
         )
 
-    def check(self, setup: Setup) -> None:
-        setup.check_machine()
+    def memory(self, setup: Setup) -> Iterator[MemoryEstimate]:
+        problems, batch = [Problem(each.prompt, "") for each in self.checks], self.settings.batch_size
+        sequences = min(batch, len(problems))
+        return generation_memory(setup, self.model, problems, Prompt(), "general_check", self.cap, sequences)
 
     def estimate(self, setup: Setup) -> Estimate:
         requests = [each.request(self.cap) for each in self.checks]

@@ -75,8 +75,15 @@ class Shared:
         return self._once(recipe.verifier, lambda: verifier_of(recipe, engines, calls, self.is_dry_run))
 
     def engines(self, recipe: Recipe) -> Engines:
-        server, names, today = recipe.server or Server(), self.served_names, self.first_day
-        return Engines(recipe.precision, recipe.trust_remote_code, server, names, today, recipe.markers)
+        return Engines(
+            recipe.precision,
+            recipe.trust_remote_code,
+            recipe.server or Server(),
+            self.served_names,
+            self.first_day,
+            recipe.markers,
+            recipe.hardware or Hardware(),
+        )
 
     def base(self, recipe: Recipe) -> Engine:
         width = recipe.evaluate.batch_size if recipe.evaluate else 1
@@ -241,12 +248,6 @@ class Setup:
             engine = local_engine(self.checkpoint(model, precision), batch_size, self.hardware)
         return Caller(engine, self.shared.saved_calls(kind), self.budget)
 
-    def check_machine(self, trains: bool = False) -> None:
-        if self.is_local:
-            from thinkshape.models.hardware import check_machine
-
-            check_machine(self.hardware, trains)
-
     def count_tokens(self, text: str) -> int:
         return self.base.model.count_tokens(text) if self.is_local else thinking.estimate_tokens(text)
 
@@ -296,7 +297,7 @@ def method_of(recipe: Recipe, verifier: Verifier | None) -> Method:
 
 
 def verifier_of(recipe: Recipe, engines: Engines, calls: Path, dry_run: bool = False) -> Verifier | None:
-    chosen, engines = recipe.verifier, for_other_models(engines)
+    chosen, engines = recipe.verifier, replace(for_other_models(engines), hardware=None)  # Never on vLLM.
     return open_verifier(chosen.name, chosen.options, engines, calls, dry_run) if chosen else None
 
 

@@ -86,11 +86,3 @@ class SftStage(TrainingStage):
         yield from (
             setup.length(each.messages) + setup.count_tokens(each.trace or "") for each in self.mix.general
         )
-
-
-def evaluation_share(setup: Setup, settings: Sft) -> float:
-    return Mix.of(setup, settings).evaluation_share
-
-
-def conversations(rows: Path, evaluation: Any, share: float) -> Any:
-    return Mix(evaluation, share, 0, 0, ()).conversations(rows)
