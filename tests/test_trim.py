@@ -160,6 +160,11 @@ def test_samples_that_cannot_differ_are_no_agreement(cli, fake_server, flags):
     assert status == 2 and "2 samples or more" in stderr and not fake_server.requests
 
 
+def test_a_row_asks_as_its_sample_was_asked(cli, fake_server):
+    [row], _ = annotated(cli, fake_server, {"question": QUESTION, "answer": "52"}, [join(WORK, REPLY)])
+    assert row["messages"][:-1] == fake_server.answered[0]["messages"]
+
+
 def test_the_estimate_counts_every_sample(cli, fake_server):
     write_jsonl("in.jsonl", [{"question": QUESTION, "answer": "52"}])
     command = [

@@ -68,4 +68,6 @@ def prompt_for(method: Method | None, verifier: Verifier | None, *, evaluation: 
     instructions, prefix = (method.instructions, method.prefix) if method else ("", "")
     if evaluation and method and method.evaluation_instructions is not None:
         instructions = method.evaluation_instructions
-    return Prompt(instructions, getattr(verifier, "answer_format", None), prefix)
+    prompt = Prompt(instructions, getattr(verifier, "answer_format", None), prefix)
+    # A built-in method with no instructions asks as its traces were asked for.
+    return prompt.placed(method is not None and method.is_built_in)

@@ -24,7 +24,7 @@ from thinkshape.progress import note
 from thinkshape.runs.manifest import AnnotateSummary
 from thinkshape.runs.recipe import BASE, RULES, OtherModel, Teacher, Traces
 from thinkshape.runs.records import problem_fields
-from thinkshape.stages.base import Stage
+from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
 from thinkshape.stages.setup import Setup, for_other_models
 from thinkshape.stages.teachers import (
     TraceSampler,
@@ -75,6 +75,17 @@ class AnnotateStage(Stage):
         bare = sum(needs_samples(problem, setup.verifier) for problem in self.problems)
         samples = sampler.settings.samples * bare if sampler else 0
         return 2 * len(self.problems) + samples
+
+    def memory(self, setup: Setup) -> Iterator[MemoryEstimate]:
+        annotation, problems, prompt = _annotation(setup, self.problems), self.problems, setup.training_prompt
+        if sampler := annotation.sampler:
+            engine, cap = sampler.caller.engine, sampler.settings.max_tokens
+            yield from generation_memory(setup, engine, problems, prompt, "traces", cap, engine.width)
+        if annotation.teacher:
+            engine, *others = annotation.teacher._engines
+            yield from generation_memory(
+                setup, engine, problems, prompt, "teacher", THINKING_CAP, engine.width, others
+            )
 
     def estimate(self, setup: Setup) -> Estimate | None:
         annotation = _annotation(setup, self.problems)

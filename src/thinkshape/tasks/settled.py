@@ -70,9 +70,9 @@ def _passages(text: str) -> Iterator[tuple[str, int]]:
     """Paragraphs, else lines, else sentences, and their ends: also before a doubt, never in a formula."""
     breaks = _PARAGRAPH if "\n\n" in text or "\n\r\n" in text else _LINE if "\n" in text else _SENTENCE
     start = done = marks = 0
-    has_marks = any(mark in text for mark in _BLOCK_MARKS)
+    used = [mark for mark in _BLOCK_MARKS if mark in text]
     for end in [*(found.end() for found in breaks.finditer(text)), len(text)]:
-        marks += has_marks and sum(text.count(mark, done, end) for mark in _BLOCK_MARKS)
+        marks += sum(text.count(mark, done, end) for mark in used)
         done = end
         if marks % 2 == 0 or end == len(text):
             if passage := text[start:end].strip():
