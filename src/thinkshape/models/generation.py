@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from thinkshape.cpu.decoder import PROMPT_TOKENS_AT_ONCE, PackedDecoder, Past
@@ -25,6 +26,8 @@ CACHE_SHARE = 1 / 2
 JOINING_SHARE = 3 / 4
 # Rollouts at once, however large a step is.
 ROLLOUT_WIDTH = 128
+# Not cuDNN's, which plans anew for each length, and so for each token.
+_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(eq=False)
@@ -32,7 +35,7 @@ class Job:
     """A sequence as it is written. It ends at its cap, with one of `stops`, or when `watch` says so.
 
     `logprobs` gains each token's, unless it is None. `on_progress` gets shares of the job, as they pass.
-    Whatever writes the job calls `on_end`, once it is itself ready for the next.
+    Only jobs of one `conversation` go on from each other. Whatever writes the job calls `on_end`.
     """
 
     prompt: list[int]
@@ -119,8 +122,8 @@ class Batch:
     """
 
     def __init__(self, model: Any, width: int, warpers: Sequence[Any] = ()) -> None:
-        self._warpers = warpers
-        self._model, self._width, self._packs = model, width, can_pack(model)
+        self._model, self._width, self._warpers = model, width, warpers
+        self._packs = can_pack(model)
         self._token_bytes = cached_numbers(model.config.get_text_config()) * model.dtype.itemsize
         self._room = 0.0  # In tokens.
         self._waiting: list[Job] = []
@@ -152,7 +155,7 @@ class Batch:
         """Writes one more token of each job in the batch."""
         # Inference mode is faster, but cannot gather sharded weights, and has autocast cast in every pass.
         is_plain = self._model.device.type == "cpu" and not torch.distributed.is_initialized()
-        with torch.inference_mode() if self._packs and is_plain else torch.no_grad():
+        with torch.inference_mode() if self._packs and is_plain else torch.no_grad(), sdpa_kernel(_KERNELS):
             rows, logits = self._next_logits()
             generators = [[self._generators[job] for job in row] for row in rows]
             chosen = _choose(logits, [row[0].temperature for row in rows], generators, self._warpers)
