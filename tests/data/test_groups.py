@@ -37,6 +37,13 @@ def test_nested_columns_and_the_kind(saved):
     assert {each.group for each in load_problems("generated", limit=30, by="distractor")} == {"true", "false"}
 
 
+def test_a_logged_requests_own_metadata(saved):
+    request = {"model": "m", "messages": [{"role": "user", "content": "Hi"}], "metadata": {"team": "A"}}
+    response = {"choices": [{"message": {"role": "assistant", "content": "Hello"}}]}
+    path = saved([{"request": request, "response": response, "answer": "Hello"}])
+    assert groups(path, "metadata.team") == groups(path, "request.metadata.team") == ["a"]
+
+
 @pytest.mark.parametrize("by", ["teem", "metadata"])
 def test_a_wrong_column_lists_the_others(saved, by):
     path = saved(rows({"metadata": {"team": "a"}}))

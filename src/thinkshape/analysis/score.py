@@ -18,7 +18,7 @@ from thinkshape.data.outputs import SavedOutput, read_saved_outputs
 from thinkshape.data.records import key_text
 from thinkshape.methods import Method
 from thinkshape.progress import note, progress_bar
-from thinkshape.runs.records import Grade, Output, Record, grade_output, prefetched
+from thinkshape.runs.records import Grade, Output, grade_output, prefetched
 from thinkshape.tasks import check_reference, has_reference
 from thinkshape.tasks.base import Problem, Verifier
 
@@ -57,18 +57,18 @@ def score_outputs(
             f"{next(iter(unanswered))}. They are left out of the scores."
         )
 
-    def records() -> Iterator[Record]:
+    def graded() -> Iterator[Output]:
         with progress_bar("score", total, "output") as bar:
             for saved in prefetched(starmap(SavedOutput, read()), verifier):
                 output = grade_output(*saved[:2], method, verifier) if saved.has_text else _as_saved(saved)
                 ledger.add(output, output.problem.meta.get(OWN_ID) if source else None)
                 bar.update()
-                yield output.to_json()
+                yield output
 
     if out:
-        write_jsonl(out, records())
+        write_jsonl(out, (output.to_json() for output in graded()))
     else:
-        deque(records(), maxlen=0)
+        deque(graded(), maxlen=0)
     return replace(ledger.spending(), unanswered=len(unanswered) if source else None)
 
 

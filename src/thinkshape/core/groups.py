@@ -4,7 +4,7 @@ import re
 
 NO_GROUP = "(none)"
 # A table with gaps saves the number 3 as 3.0.
-_WHOLE_NUMBER = re.compile(r"(-?\d+)\.0")
+_WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0")
 
 
 def group_name(value: object) -> str:

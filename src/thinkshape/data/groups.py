@@ -25,7 +25,9 @@ class Grouping:
         kept = Cells(Row(problem.id, own | dict(problem.meta)), {})
         cells = cells or kept
         places = (kept,) if normal_name(self._by) == "kind" else (cells, kept)
-        found = next(filter(None, (each.lookup(self._by) for each in places)), {})
+        request = next(iter(cells.row.roles.get("sent", ())), "").removesuffix("messages")  # In an API log.
+        names = dict.fromkeys((self._by, request + self._by))
+        found = next(filter(None, (each.lookup(name) for name in names for each in places)), {})
         self._is_found |= bool(found)
         if not self._is_found:
             self._columns |= dict.fromkeys(name for each in (cells, kept) for name in _paths(each))

@@ -85,7 +85,7 @@ def _lengths(spending: Spending, has_groups: bool) -> Cells:
 
 def _hindsight(spending: Spending) -> Cells:
     def share(value: float | None, *kinds: str) -> str:
-        is_in_part = not spending.unknown_shares.keys().isdisjoint(kinds)
+        is_in_part = value != 1 and not spending.unknown_shares.keys().isdisjoint(kinds)
         return "unknown" if value is None else f"{'≥' * is_in_part}{value:.1%}"
 
     return {

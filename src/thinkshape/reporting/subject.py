@@ -17,6 +17,8 @@ from thinkshape.runs.records import Output, Record, problem_key
 from thinkshape.runs.results import ResultRow, Results, RunVerdict, without_repeats
 from thinkshape.tasks import Problem
 
+_UNSURE_PLURAL = re.compile(r"(\d[\d,]*)((?: [a-z]+){1,2})\(s\)")
+
 
 @dataclass(frozen=True)
 class Benchmark:
@@ -110,7 +112,7 @@ def counted(number: int, noun: str) -> str:
 
 def plural(sentence: str) -> str:
     """Writes out each "(s)" that follows a number and its noun."""
-    return re.sub(r"([\d,]+)( \w+)\(s\)", lambda said: said[1] + said[2] + "s" * (said[1] != "1"), sentence)
+    return _UNSURE_PLURAL.sub(lambda said: said[1] + said[2] + "s" * (said[1] != "1"), sentence)
 
 
 def pack(value: Any) -> str:
