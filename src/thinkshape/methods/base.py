@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from thinkshape.core.errors import Rejected, UserError
+from thinkshape.core.errors import UserError
 from thinkshape.core.thinking import Parts, split, token_count
 from thinkshape.core.types import Completion, Model, Request, Score
 from thinkshape.tasks import Problem, Verdict, Verifier, judge
@@ -100,15 +100,6 @@ class Attempt:
         """Half for closed thinking that says something, and half for an answer, or a reply judged whole."""
         answer = self.verdict.answer if self.problem.task.has_answer else self.parts.reply
         return 0.5 * (self.parts.closed and has_thought) + 0.5 * (self.verdict.correct or bool(answer))
-
-
-def require_final_answer(problem: Problem) -> None:
-    if not problem.task.has_answer:
-        raise Rejected(
-            "no final answer",
-            f"this shape is drawn around an answer, and {problem.task.name} problems have none. "
-            "Use such problems for GRPO, or annotate them with the plain method",
-        )
 
 
 def option_text(question: str, letter: str) -> str | None:
