@@ -6,7 +6,7 @@ Only the outputs are simulated. The split, the choice and the tests are `tune`'s
 """
 
 import argparse
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,12 +14,14 @@ import numpy as np
 from thinkshape.analysis.outcomes import Cost, Outcome, Sample
 from thinkshape.runs.results import ACCURACY
 from thinkshape.tasks import Problem
-from thinkshape.tuning.candidates import STANDARD, Candidate
+from thinkshape.tuning.candidates import DRAFT_LENGTHS, STANDARD, Candidate
+from thinkshape.tuning.files import drafted_first
 from thinkshape.tuning.search import Attempt, Search, split
 
-MARGIN, BASELINE_ACCURACY = 0.02, 0.85
+MARGIN, BASELINE_ACCURACY, SIZE = 0.02, 0.85, 1000
 OFF = Candidate.of("no-thinking")
 BUDGETS = [Candidate.of("thinking-budget", tokens=2**power) for power in range(7, 11)]
+DRAFTS = {Candidate.of("draft-first", tokens=each): each for each in DRAFT_LENGTHS}
 
 
 class Effect(NamedTuple):
@@ -35,35 +37,40 @@ World = Mapping[str, Mapping[Candidate, Effect]]
 
 
 class Simulated:
-    def __init__(self, world: World, size: int, seed: int) -> None:
+    """`with_drafts` adds draft-first, replayed from thinking off as with saved files."""
+
+    def __init__(self, world: World, size: int, seed: int, with_drafts: bool = False) -> None:
         self._world, self._random = world, np.random.default_rng(seed)
         self.problems = [
             Problem(f"Problem {number} of {group}", "1", f"{group}-{number}", group=group)
             for group in world
             for number in range(size)
         ]
-        self.candidates = list(next(iter(world.values())))
+        self.candidates = [*next(iter(world.values())), *(DRAFTS if with_drafts else ())]
 
     def run(self, wanted: Mapping[int, Sequence[Candidate]], label: str) -> dict[Attempt, Outcome]:
         outcomes = {}
         for place, candidates in wanted.items():
-            problem, random = self.problems[place], self._random
-            was_right, length = random.random() < BASELINE_ACCURACY, random.lognormal(6.5, 0.6)
+            problem = self.problems[place]
+            samples = self._samples({STANDARD: Effect(0, 0, 1), **self._world[problem.group]})
             for each in candidates:
-                lost, gained, share = (
-                    Effect(0, 0, 1) if each == STANDARD else self._world[problem.group][each]
-                )
-                flips = random.random() < (
-                    lost / BASELINE_ACCURACY if was_right else gained / (1 - BASELINE_ACCURACY)
-                )
-                cost = Cost(round(length * share * random.uniform(0.8, 1.2)), 0, 0)
-                sample = Sample(None if was_right != flips else "wrong answer", None, cost)
+                sample = samples.get(each) or drafted_first(samples[OFF], samples[STANDARD], DRAFTS[each])
                 outcomes[place, each] = Outcome(problem, [sample], ACCURACY)
         return outcomes
 
+    def _samples(self, effects: Mapping[Candidate, Effect]) -> dict[Candidate, Sample]:
+        random, samples = self._random, {}
+        was_right, length = random.random() < BASELINE_ACCURACY, random.lognormal(6.5, 0.6)
+        for candidate, (lost, gained, share) in effects.items():
+            chance = lost / BASELINE_ACCURACY if was_right else gained / (1 - BASELINE_ACCURACY)
+            is_right = was_right != (random.random() < chance)
+            cost = Cost(round(length * share * random.uniform(0.8, 1.2)), 0, 0)
+            samples[candidate] = Sample(None if is_right else "wrong answer", None, cost)
+        return samples
 
-def chosen(world: World, size: int, seed: int) -> dict[str, Candidate]:
-    trials = Simulated(world, size, seed)
+
+def chosen(world: World, size: int, seed: int, with_drafts: bool = False) -> dict[str, Candidate]:
+    trials = Simulated(world, size, seed, with_drafts)
     groups = split(trials.problems, seed, "group", None)
     Search(trials, groups, MARGIN).run()
     return {name: group.kept for name, group in groups.items()}
@@ -93,30 +100,26 @@ def switches_off_easy_alone(choice: Mapping[str, Candidate]) -> bool:
 
 
 HARMLESS = Effect(0.005, 0.005, 0.2)
-CASES: list[tuple[str, World, int, Callable[[Mapping[str, Candidate]], bool]]] = [
-    ("5 candidates lose 2%, and gain none", at_the_margin(1, 0), 1000, recommends_any),
-    ("5 candidates lose 5%, and gain 3%", at_the_margin(1, 0.03), 1000, recommends_any),
-    ("5 candidates lose 2.5%, and gain 0.5%, in 5 groups", at_the_margin(5, 0.005), 600, recommends_any),
-    ("thinking off loses 0.5% and gains 0.5%", easy_and_hard(HARMLESS), 1000, switches_off_easy_alone),
-    (
-        "the same, beside a budget that is as harmless and saves half as much",
-        easy_and_hard(HARMLESS, Effect(0.005, 0.005, 0.6)),
-        1000,
-        switches_off_easy_alone,
+HARMFUL_CASES = {
+    "5 candidates that each lose 2%, in one group": at_the_margin(1, 0),
+    "5 candidates that each lose 4% and gain 2%, in three groups": at_the_margin(3, 0.02),
+}
+HARMLESS_CASES = {
+    "Thinking off loses 0.5% and gains 0.5%": easy_and_hard(HARMLESS),
+    "The same, beside a budget that is as harmless and saves half as much": easy_and_hard(
+        HARMLESS, HARMLESS._replace(tokens=0.6)
     ),
-    (
-        "thinking off loses 0.85% and gains 0.15%",
-        easy_and_hard(Effect(0.0085, 0.0015, 0.2)),
-        1000,
-        switches_off_easy_alone,
-    ),
-]
+    "Thinking off loses 0.85% and gains 0.15%": easy_and_hard(Effect(0.0085, 0.0015, 0.2)),
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
-    runs = parser.parse_args().runs
-    for name, world, size, happens in CASES:
-        count = sum(happens(chosen(world, size, seed)) for seed in range(runs))
-        said = happens.__name__.replace("_", " ")
-        print(f"{name}; {size:,} problems a group: {said} in {count} of {runs} runs", flush=True)
+    seeds = range(parser.parse_args().runs)
+    print(f"Of {len(seeds)} runs, with {SIZE:,} problems a group:")
+    for name, world in HARMFUL_CASES.items():
+        count = sum(recommends_any(chosen(world, SIZE, seed)) for seed in seeds)
+        print(f"{name}: {count} recommend one.", flush=True)
+    for name, world in HARMLESS_CASES.items():
+        count = sum(switches_off_easy_alone(chosen(world, SIZE, seed, with_drafts=True)) for seed in seeds)
+        print(f"{name}: {count} switch off the easy group alone.", flush=True)

@@ -48,7 +48,7 @@ def test_candidates_at_the_margin_are_seldom_recommended():
 
 def test_thinking_is_switched_off_where_that_is_harmless_and_nowhere_else():
     world = SIMULATION["easy_and_hard"](SIMULATION["HARMLESS"])
-    choices = (SIMULATION["chosen"](world, 1000, seed) for seed in range(20))
+    choices = (SIMULATION["chosen"](world, 1000, seed, with_drafts=True) for seed in range(20))
     assert sum(map(SIMULATION["switches_off_easy_alone"], choices)) >= 18
 
 

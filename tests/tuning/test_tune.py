@@ -131,7 +131,15 @@ def test_with_no_references_it_goes_by_agreement_with_a_sampled_baseline(server,
     assert found.before.samples == 2 * found.n and "accuracy_change" not in found.to_json()
 
 
-def test_free_text_needs_a_judge_and_says_so_after_the_first_round(server, tmp_path):
+def test_a_mixed_file_is_held_to_accuracy_and_agreement_together(server, tmp_path):
+    data, bare = problems(tmp_path / "data.jsonl", levels=["easy"]), tmp_path / "bare.jsonl"
+    data.write_text(data.read_text() + problems(bare, 30, ["hard"], answers=False).read_text())
+    found = ts.tune(server.url, data, out=tmp_path, candidate=["no-thinking", "thinking-budget"], **QUICK)
+    assert (found.groups["all"]["chosen"], found.verdict) == ("thinking-budget(tokens=256)", "pass")
+    assert found.accuracy_n and found.agreement_n
+
+
+def test_free_text_needs_a_judge_and_says_so_after_the_first_round(server, tmp_path, monkeypatch):
     server.reply = lambda body: (
         "Hello. It is small." if is_off(body) else f"{THINKING}\n</think>\nHi. It is low."
     )
@@ -139,6 +147,10 @@ def test_free_text_needs_a_judge_and_says_so_after_the_first_round(server, tmp_p
     found = ts.tune(server.url, data, out=tmp_path, candidate="no-thinking", **options)
     assert (found.chosen, found.verdict, len(server.requests)) == ({"all": "standard"}, None, 40)
     assert "--judge" in found.candidates[0]["dropped"]
+    monkeypatch.chdir(tmp_path)
+    with FakeServer(lambda body: '{"reason": "Alike.", "verdict": "yes"}') as judge:
+        found = ts.tune(server.url, data, limit=30, candidate="no-thinking", judge=judge.url, **options)
+    assert found.chosen == {"all": "no-thinking"} and found.judge_usage["calls"] == 30
 
 
 @pytest.mark.parametrize(

@@ -46,9 +46,10 @@ class Trial(NamedTuple):
 
 def share(samples: Sequence[Sample], right: Collection[str] = (), wrong: Collection[str] = ()) -> float:
     """Of right answers. What is unknown for a reason in `right` or `wrong` counts as that."""
-    return fmean(
+    counted = [
         each.unknown in right or (each.cause is None and each.unknown not in wrong) for each in samples
-    )
+    ]
+    return sum(counted) / len(counted)
 
 
 def mark(

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
-from thinkshape.core.loops import is_looping
 from thinkshape.core.tags import count_openings, read_tags
 from thinkshape.core.types import Completion
 from thinkshape.data.outputs import SavedOutput, has_ids, model_of, read_saved_outputs
@@ -137,7 +136,7 @@ class Outcome:
 
     @property
     def mean_tokens(self) -> float:
-        return fmean(cost.tokens for cost in self.costs)
+        return fmean([cost.tokens for cost in self.costs])
 
 
 @dataclass(frozen=True)
@@ -306,7 +305,7 @@ def _sample(output: Output, overruled: Grader | None, is_disputed: bool) -> Samp
 
 
 def _why_unknown(output: Output, is_disputed: bool) -> Unknown | None:
-    text, reason = output.completion.text, output.completion.finish_reason
+    reason = output.completion.finish_reason
     if reason in ("error", "content_filter"):
         return Unknown.FAILED if reason == "error" else None
     if output.grade.timed_out:
@@ -314,7 +313,7 @@ def _why_unknown(output: Output, is_disputed: bool) -> Unknown | None:
     if output.is_blank:
         return Unknown.BLANK
     # A loop would not have ended with more room, so it is simply wrong.
-    if output.overflows and not is_looping(text):
+    if output.overflows and output.loop_onset is None:
         return Unknown.CUT_OFF
     return Unknown.DISPUTED if is_disputed else None
 
@@ -326,7 +325,7 @@ def cause_of(output: Output) -> str:
         return "failed call"
     if completion.finish_reason == "content_filter":
         return "refusal"
-    if is_looping(completion.text):
+    if output.loop_onset is not None:
         return "loop"
     if output.overflows:
         return "overflow"

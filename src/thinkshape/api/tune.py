@@ -22,9 +22,8 @@ from thinkshape.api.evaluate import DEFAULTS, open_model
 from thinkshape.api.results import DryRun, Result, Usage
 from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
-from thinkshape.core.keys import blanked
 from thinkshape.core.settings import Generation, checked
-from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS
+from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS, fewest_within
 from thinkshape.data.files import data_stem
 from thinkshape.data.named_sets import named_set
 from thinkshape.data.overlap import overlapping
@@ -32,7 +31,7 @@ from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.policy import Policy
 from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller, Estimate
-from thinkshape.models.engines import Engines
+from thinkshape.models.engines import Engines, ServedEngine
 from thinkshape.models.saved_calls import SavedCalls
 from thinkshape.models.served.address import is_served
 from thinkshape.progress import note
@@ -158,7 +157,7 @@ def tune(
     sampling |= {"batch_size": batch_size, "own_system_message": own_system_message}
     settings = checked(Generation, sampling, "the options")
     trials: FileTrials | ModelTrials
-    held_from, left_out = None, {}
+    title, held_from, left_out = model, None, {}
 
     if not is_served(model) and (expand_home(model).is_file() or data_stem(model)):
         of_models = (draft_model, test_on, test_split, system, split, config, data_folder, data_seed, limit)
@@ -197,6 +196,8 @@ def tune(
         engines = Engines(precision, trust_remote_code, server_settings(server, concurrency), markers=markers)
         ways = candidates(named, max_tokens, draft_model)
         engine, prompt = open_model(model, engines, problems + held, settings, None, checker, vllm)
+        if isinstance(engine, ServedEngine) and not dry_run:
+            title = engine.model.name  # A page is passed around, and an address may be private.
         if not (dry_run or engine.model.can_continue()):
             left_out = {
                 each.name: CANNOT_CONTINUE for each in ways if each.decoding and each.decoding.continues
@@ -210,6 +211,11 @@ def tune(
         held_from = trials.place_of(len(problems)) if held else None
 
     groups = search.split(trials.problems, seed, by, held_from)
+    if (most := max(len(each.held_out) for each in groups.values())) < (needed := fewest_within(share) or 0):
+        note(
+            f"Warning: at this margin, a group needs {needed:,} held-out problems to pass with no change in "
+            f"its answers, and none has more than {most:,}. Give more problems, or a wider --margin."
+        )
     if dry_run:
         cost = trials.estimate([*groups.values()]) if isinstance(trials, ModelTrials) else Estimate()
         names: dict[str, Any] = {"model": model, "benchmark": sources[0], "decoding": Policy.name}
@@ -232,7 +238,7 @@ def tune(
     )
     write_text(result.policy, policy)
     write_json(folder / RECORD, result.to_json())
-    write_tuning(result.to_json(), blanked(model), policy, result.report)
+    write_tuning(result.to_json(), title, policy, result.report)
     return result
 
 

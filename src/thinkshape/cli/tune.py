@@ -24,7 +24,7 @@ def tune(
     ],
     more: Annotated[list[str] | None, Argument(metavar="[FILE]...", help="More files of outputs.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, a folder in runs/tune.")] = None,
-    by: Annotated[str | None, Option(metavar="COLUMN", help="Choose for each value of this column.")] = None,
+    by: options.By = None,
     margin: Annotated[
         str, Option(metavar="POINTS", help="The accepted loss of accuracy, or of agreement, in points.")
     ] = f"{DEFAULT_MARGIN_POINTS:g}",

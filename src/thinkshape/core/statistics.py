@@ -58,6 +58,11 @@ def change_interval(changes: Mapping[float, float], tail: float) -> Interval:
     return float(np.quantile(seen - unseen, tail)), float(np.quantile(seen + unseen, 1 - tail))
 
 
+def fewest_within(margin: float) -> int | None:
+    """How many problems with no change `change_interval` needs to rule out a loss beyond the margin."""
+    return math.ceil(math.log(TAIL) / math.log1p(-margin)) if margin else None
+
+
 def chance_within(changes: Sequence[float], later: int, margin: float, tail: float) -> float:
     """That `change_interval` on `later` more problems like these rules out a loss beyond the margin.
 

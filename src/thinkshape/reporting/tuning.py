@@ -40,6 +40,7 @@ def _plot(rows: Sequence[Result], kinds: list[str], margin: float) -> Mapping[st
     if not (rows := [row for row in rows if None not in (row["change"], row["token_ratio"])]):
         return None
     changes = [0, -margin, *(row["change"] for row in rows)]
+    changes += [end for row in rows if row["best"] for end in row["interval"]]
     low, high = max(min(changes), -max(MARGINS_SHOWN * margin, LEAST_LOSS_SHOWN)), max(changes)
     air = max(high - low, 0.01) / 8
     right = min(max(1, *(row["token_ratio"] for row in rows)), MOST_RATIO) * 1.05

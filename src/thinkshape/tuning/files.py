@@ -10,7 +10,7 @@ from thinkshape.analysis.outcomes import BY_PLACE, ONE_QUESTION, SEVERAL_MODELS,
 from thinkshape.analysis.pairing import pair_up
 from thinkshape.core.errors import UserError
 from thinkshape.data.outputs import short_name
-from thinkshape.progress import progress_bar
+from thinkshape.progress import note, progress_bar
 from thinkshape.tasks import Problem
 from thinkshape.tuning.candidates import DRAFT_LENGTHS, STANDARD, Candidate
 from thinkshape.tuning.search import Attempt
@@ -116,4 +116,9 @@ def _candidates(files: Sequence[Path], named: Sequence[str]) -> list[Candidate]:
 def _by_name(file: Path) -> Candidate:
     words = re.sub(r"[\W_]+", " ", short_name(file).lower())
     known = [name for name, pattern in _NAMES.items() if re.search(rf"\b(?:{pattern})\b", words)]
-    return Candidate.of(known[0]) if len(known) == 1 else Candidate(file.name, None)
+    if len(known) != 1:
+        return Candidate(file.name, None)
+    note(
+        f"By its name, {file} is taken to be the baseline's model with {known[0]}. Or say: --candidate NAME."
+    )
+    return Candidate.of(known[0])

@@ -1,12 +1,11 @@
 """What a search found, as records and in words."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 from thinkshape.analysis.wording import times
-from thinkshape.core.statistics import TAIL
+from thinkshape.core.statistics import fewest_within
 from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.controls import CONCISE
 from thinkshape.decoding.policy import Policy
@@ -95,8 +94,7 @@ def _group(group: Group, margin: float) -> Record:
         said = f"{best} was tested. {found.sentence}"
     elif len(group.choosing) < FEWEST_TO_CHOOSE:
         said = f"With {len(group.choosing):,} problem(s) to choose on, nothing was tested."
-        # With no answer lost, the interval's low end is 1 less the nth root of the tail.
-        if needed := math.ceil(math.log(TAIL) / math.log1p(-margin)) if margin else None:
+        if needed := fewest_within(margin):
             said += f" At least {needed:,} held-out problems would be needed to settle it."
     elif found:
         said = (

@@ -29,9 +29,11 @@ FIRST_ROUND, GROWTH = 20, 3
 FEWEST_TO_CHOOSE = 10
 # Chances of passing the test. A candidate is dropped below a share of the best one's chance.
 LIKELY, WORTH_TESTING, HOPELESS_SHARE = 0.5, 0.2, 0.02
+# Below this ratio of tokens, a rare large saving may yet make up for the probes or drafts.
+TOO_DEAR = 1.2
 
 LOSES = "It loses more than the margin."
-COSTS_MORE = "It takes more tokens."
+COSTS_MORE = "It takes far more tokens."
 INCOMPARABLE = "Its answers cannot be compared. Give references, or for free text a judge (--judge)."
 UNLIKELY = "It is far less likely to pass than another."
 
@@ -241,6 +243,8 @@ class Search:
         )
         if found.verdict == "pass" and (found.cautious_token_ratio_interval or (1, 1))[1] >= 1:
             return no_pass(found, "But a policy must also be shown to save tokens.")
+        if found.problems_needed:
+            return no_pass(found, "That many must be held out.")
         return found
 
 
@@ -258,7 +262,7 @@ def _fault(found: Decision) -> str:
         return INCOMPARABLE
     if any(high < -found.margin for _, high in found.cautious.values()):
         return LOSES
-    return COSTS_MORE if (found.cautious_token_ratio_interval or (0, 0))[0] > 1 else ""
+    return COSTS_MORE if (found.cautious_token_ratio_interval or (0, 0))[0] > TOO_DEAR else ""
 
 
 def _usual_lapse(pairs: Sequence[tuple[Outcome, Outcome]]) -> str:
