@@ -54,7 +54,7 @@ class Shared:
         before = self._count(begun) if begun else 0
         tokens, reason = max(1, thinking.token_count(whole) - before), whole.finish_reason
         is_open = thinking.split(begun, whole.thinking_open).reply is None
-        if cap < tokens:
+        if cap < min(tokens, self._baseline.max_tokens - before):  # An estimate may be above the cap.
             text = text[: self._tokenizer.token_offset(text, min(1, cap / max(1, self._count(text))))]
             tokens, reason = cap, "length"
         if loop_end := stop_loops and _loop_end(text, is_open):
