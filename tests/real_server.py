@@ -16,6 +16,14 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONTEXT = 2048
 FOLDER = Path(__file__).parents[1] / ".llama"
 START_SECONDS = 120
+# Like R1's, it opens the thinking itself. Like Qwen3's, it has a switch and closes a last turn's thinking.
+THINKING_TEMPLATE = (
+    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}"
+    "{% if m.reasoning_content %}{{ '<think>\n' + m.reasoning_content + '\n</think>\n' }}{% endif %}"
+    "{{ m.content + '<|im_end|>\n' }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n<think>\n' }}"
+    "{% if enable_thinking is false %}{{ '\n</think>\n' }}{% endif %}{% endif %}"
+)
 
 
 def find_program():

@@ -14,14 +14,6 @@ from thinkshape.models.served import ServedModel
 
 QUESTION = Request([{"role": "user", "content": "Name the capital of France in one word."}], max_tokens=24)
 COUNTING = Request([{"role": "user", "content": "List the days of the week."}], max_tokens=16)
-# Like R1's, it opens the thinking itself. Like Qwen3's, it has a switch and closes a last turn's thinking.
-THINKING_TEMPLATE = (
-    "{% for m in messages %}{{ '<|im_start|>' + m.role + '\n' }}"
-    "{% if m.reasoning_content %}{{ '<think>\n' + m.reasoning_content + '\n</think>\n' }}{% endif %}"
-    "{{ m.content + '<|im_end|>\n' }}{% endfor %}"
-    "{% if add_generation_prompt %}{{ '<|im_start|>assistant\n<think>\n' }}"
-    "{% if enable_thinking is false %}{{ '\n</think>\n' }}{% endif %}{% endif %}"
-)
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +23,9 @@ def model(llama_server):
 
 @pytest.fixture(scope="module")
 def thinking_server(tmp_path_factory):
-    with real_server.serving(tmp_path_factory.mktemp("llama"), "--chat-template", THINKING_TEMPLATE) as url:
+    with real_server.serving(
+        tmp_path_factory.mktemp("llama"), "--chat-template", real_server.THINKING_TEMPLATE
+    ) as url:
         yield url
 
 

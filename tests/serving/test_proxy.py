@@ -61,6 +61,7 @@ def test_an_unchanged_reply_is_as_the_server_wrote_it(fake_server, proxy):
     chunks.append(chunk("tool_calls", tool_calls=[{"index": 0, "function": {"arguments": "}"}}]))
     for place, each in enumerate(chunks):
         each["choices"][0]["logprobs"] = {"content": [{"token": "x", "logprob": -place}]}
+        each["choices"][0]["filters"] = {"hate": "safe"}
     usage = chunk() | {"choices": [], "usage": USAGE}
     fake_server.faults += [Stream([b": wait\n\n", *chunks, usage, DONE]) for _ in range(3)]
     body = {"logprobs": True, "unheard_of": None, "metadata": {"a": "b"}, "stream": True}
@@ -71,6 +72,7 @@ def test_an_unchanged_reply_is_as_the_server_wrote_it(fake_server, proxy):
     whole = proxy.post(**body | {"stream": False}).json()
 
     [choice] = whole.pop("choices")
+    assert choice["filters"] == {"hate": "safe"}
     assert whole == {"id": "theirs", "object": "chat.completion", "region": "north", "usage": USAGE}
     made = {"id": "c1", "type": "function", "function": {"name": "add", "arguments": "{}"}}
     assert choice["message"] == {
@@ -175,6 +177,14 @@ def test_a_redirect_is_not_followed(fake_server, proxy):
         response = proxy.post()
         proxy.post(model=f"m@{other.url}", max_tokens=1)
     assert response.status_code == 502 and "location" not in response.headers and not other.calls
+
+
+def test_a_proxy_in_the_environment_is_not_used(fake_server, monkeypatch):
+    with FakeServer() as other:
+        monkeypatch.setenv("http_proxy", other.url.removesuffix("/v1"))
+        monkeypatch.setenv("no_proxy", "")
+        with proxy_for(fake_server.url) as proxy:
+            assert proxy.post().is_success and not other.calls
 
 
 def test_each_call_has_its_own_client_s_key_and_none_is_kept(fake_server, monkeypatch):
@@ -296,3 +306,5 @@ def test_no_text_is_logged_unless_asked_and_then_score_reads_it(fake_server, tmp
     assert stat.S_IMODE(log.stat().st_mode) == 0o600 and "secret" not in log.read_text()
     groups = json.loads(cli("score", log, "--by", "group", "--json")[1])["groups"]
     assert {name: group["n"] for name, group in groups.items()} == {"billing": 1, "sales": 2}
+    status, tuned, said = cli("tune", fake_server.url, "--on", log, "--by", "group", "--dry-run", "--json")
+    assert status == 0 and json.loads(tuned)["calls"], said

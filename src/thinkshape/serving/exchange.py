@@ -64,7 +64,7 @@ class Exchange:
     def list_models(self, _: bytes) -> None:
         client.set(self.client)
         try:
-            self._put(self._whole(self._proxy.upstream.model(None).connection.ask("/models", None, _same)))
+            self._put(self._proxy.upstream.model(None).connection.ask("/models", None, self._whole))
         except Exception as fault:
             self._put(self._failure(fault))
 
@@ -182,7 +182,3 @@ def _event(data: str) -> bytes:
 
 def _note_lapse(lapse: str) -> None:
     note_once(f"For some request, {lapse}")
-
-
-def _same(answer: Any) -> Any:
-    return answer

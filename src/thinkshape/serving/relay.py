@@ -87,7 +87,7 @@ class Relay:
             return completion
 
         if is_chat:
-            on_chunk = self._reply.begin_chat(request)
+            on_chunk = self._reply.begin_chat(request.purpose)
             if request.max_tokens < min(self.request.max_tokens, UNCAPPED // 2):
                 wanted |= dict.fromkeys(given.keys() & protocol.CAPS or ["max_tokens"], request.max_tokens)
             read = partial(to_think_tags, markers=self._upstream.markers)
@@ -95,7 +95,7 @@ class Relay:
 
         server, template = served.server(), served.template
         prompt, is_open = served.continuation(_with_effort(given) | switches, request)
-        on_chunk = self._reply.begin_continuation(request, template.format, prompt["prompt"], is_open)
+        on_chunk = self._reply.begin_continuation(request.purpose, template.format, prompt["prompt"], is_open)
         given = {name: value for name, value in given.items() if name not in _OF_CHATS}
         wanted |= prompt | protocol.keep_tags(server.dialect, template.format)
         send_text = partial(send, read_text=partial(template.read, is_open=is_open), is_open=is_open)

@@ -5,13 +5,13 @@ A chat's chunks pass as the server wrote them. Only their ending is held back, s
 
 import json
 from collections.abc import Callable
-from typing import Any
 
 from thinkshape.core import thinking
 from thinkshape.core.formats import FORMATS, THINK, Format
-from thinkshape.core.types import Completion, Request
+from thinkshape.core.types import Completion
 from thinkshape.models.served.protocol import Body
 from thinkshape.models.served.stream import DONE, written
+from thinkshape.serving.splitter import Splitter
 
 OnChunk = Callable[[Body, str], None]
 
@@ -43,15 +43,13 @@ class Reply:
         self._on_chunk: OnChunk | None = None
         self._is_first, self._chunks = True, 0
 
-    def begin_chat(self, request: Request) -> OnChunk | None:
-        self._begin(request, self._pass_on)
+    def begin_chat(self, purpose: str = "") -> OnChunk | None:
+        self._begin(purpose, self._pass_on)
         if self._on_chunk and self._is_thinking and self._markers:
             self._send(self._chunk(self._delta("", "", is_closed=True)))
         return self._on_chunk
 
-    def begin_continuation(
-        self, request: Request, family: Format, prompt: str, is_open: bool
-    ) -> OnChunk | None:
+    def begin_continuation(self, purpose: str, family: Format, prompt: str, is_open: bool) -> OnChunk | None:
         if self._markers and family != THINK:
             self._markers = family
         splitter = Splitter(family, is_open, has_reply=bool(self._reply))
@@ -66,7 +64,7 @@ class Reply:
             self._spaces = self._spaces - again if again == len(text) else 0
             self._show_text(*splitter.add(text[again:]))
 
-        return self._begin(request, on_chunk)
+        return self._begin(purpose, on_chunk)
 
     def end_call(self, completion: Completion, answer: Body) -> None:
         choice = answer["choices"][0]
@@ -108,7 +106,7 @@ class Reply:
             self._show_text("", reply[len(self._reply) :] if reply.startswith(self._reply) else "")
             self._held = [self._chunk({}, final.finish_reason)]
         elif answer is not self._last_chat:  # A draft.
-            self.begin_chat(Request((), 0))
+            self.begin_chat()
             for chunk in _as_chunks(self._as_asked(answer)):
                 self._pass_on(chunk, json.dumps(chunk))
         if final.calls > 1 or answer is None:
@@ -123,9 +121,9 @@ class Reply:
         """The chat whose answer stands as it is."""
         return next(iter(self._chats.values()), None) if final.calls == 1 else self._chats.get(final.text)
 
-    def _begin(self, request: Request, on_chunk: OnChunk) -> OnChunk | None:
+    def _begin(self, purpose: str, on_chunk: OnChunk) -> OnChunk | None:
         self._release()
-        self._on_chunk = on_chunk if self.streams and not request.purpose else None
+        self._on_chunk = on_chunk if self.streams and not purpose else None
         self._is_first, self._chunks = not self._has_begun, 0
         return self._on_chunk
 
@@ -138,9 +136,8 @@ class Reply:
             delta = _without(choices[0].get("delta") or {}, "role")
             chunk = chunk | self._head | {"choices": [choices[0] | {"delta": delta}]}
             event = json.dumps(chunk)
-        if self._held or (
-            self.is_single and choices[0].get("finish_reason") if choices else chunk.get("usage")
-        ):
+        is_ending = self.is_single and choices[0].get("finish_reason") if choices else chunk.get("usage")
+        if self._held or is_ending:
             self._held.append(chunk)
         else:
             self._has_begun = True
@@ -168,9 +165,8 @@ class Reply:
 
     def _delta(self, thoughts: str, reply: str, is_closed: bool) -> Body:
         if not self._markers:
-            return dict.fromkeys(self._fields if thoughts else (), thoughts) | (
-                {"content": reply} if reply else {}
-            )
+            texts = dict.fromkeys(self._fields, thoughts) | {"content": reply}
+            return {field: text for field, text in texts.items() if text}
         opening = self._markers.open if thoughts and not self._is_thinking else ""
         self._is_thinking |= bool(thoughts)
         closing = self._markers.close + self._markers.reply_open if is_closed and self._is_thinking else ""
@@ -191,39 +187,6 @@ class Reply:
         if self._wants_logprobs or not answer["choices"][0].get("logprobs"):
             return answer
         return answer | {"choices": [choice | {"logprobs": None} for choice in answer["choices"]]}
-
-
-class Splitter:
-    """Tells thinking from reply as a server's parser does, for /completions, where none is at work."""
-
-    def __init__(self, family: Format, is_thinking: bool, has_reply: bool) -> None:
-        self._open, self._close = family.bare
-        self._before_reply = tuple(filter(None, (self._open, self._close, family.reply_open.strip())))
-        self._after_reply = family.reply_close
-        self._is_thinking, self._has_reply, self._held = is_thinking, has_reply, ""
-
-    def add(self, more: str) -> tuple[str, str]:
-        """The new thinking and the new reply. What may be the start of a marker waits for the next piece."""
-        text, thoughts = self._held + more, ""
-        while not self._has_reply:
-            if self._is_thinking:
-                if self._close not in text:
-                    return thoughts + self._before(self._close, text), ""
-                more_thoughts, _, text = text.partition(self._close)
-                thoughts += more_thoughts
-            text = text.lstrip()
-            marker = next(filter(text.startswith, self._before_reply), "")
-            self._is_thinking, text = marker == self._open, text.removeprefix(marker)
-            if not marker and any(each.startswith(text) for each in self._before_reply):
-                self._held = text
-                return thoughts, ""
-            self._has_reply = not marker
-        return thoughts, self._before(self._after_reply, text)
-
-    def _before(self, marker: str, text: str) -> str:
-        end = len(text) - max(size for size in range(len(marker) + 1) if text.endswith(marker[:size]))
-        self._held = text[end:]
-        return text[:end]
 
 
 def _as_chunks(answer: Body) -> list[Body]:
@@ -249,5 +212,5 @@ def _head(answer: Body) -> Body:
     return {name: answer[name] for name in _HEAD if name in answer}
 
 
-def _without(fields: Body, name: str) -> dict[str, Any]:
+def _without(fields: Body, name: str) -> Body:
     return {key: value for key, value in fields.items() if key != name}

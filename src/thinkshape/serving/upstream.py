@@ -15,7 +15,6 @@ import httpx2
 from thinkshape.core.settings import Server
 from thinkshape.models.served import ServedModel
 from thinkshape.models.served.address import Address
-from thinkshape.models.served.connection import http_options
 
 # What is found out about a model is found out anew after so long, since its server may have been restarted.
 REMEMBERED_SECONDS = 300
@@ -67,11 +66,13 @@ class Upstream:
     def __init__(self, address: Address, timeout: float, markers: tuple[str, str] | None) -> None:
         self.address, self.markers = address, markers
         self.settings = Server(timeout=timeout, retries=0)  # Whether to try again is for the client to say.
+        # A call is cancelled through its socket, so each has one of its own.
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
         self.http = httpx2.Client(
+            transport=httpx2.HTTPTransport(limits=limits),  # So that no proxy of the environment is used.
+            follow_redirects=False,
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
             event_hooks={"request": [_on_request], "response": [_on_response]},
-            # A call is cancelled through its socket, so each has one of its own.
-            **http_options(address, kept_open=0),
         )
         self._remembered = lru_cache(REMEMBERED_MODELS)(self._new_model)
 

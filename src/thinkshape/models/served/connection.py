@@ -52,15 +52,6 @@ class _Fault(Exception):
     delay: float | None = None
 
 
-def http_options(address: Address, kept_open: int) -> dict[str, Any]:
-    return {
-        "follow_redirects": False,
-        "limits": httpx2.Limits(max_connections=None, max_keepalive_connections=kept_open),
-        # A proxy named in the environment cannot reach this machine's loopback.
-        "trust_env": not is_loopback(urlsplit(address.url).hostname),
-    }
-
-
 class Connection:
     def __init__(
         self, address: Address, settings: Server, credentials: Credentials, http: httpx2.Client | None = None
@@ -69,7 +60,11 @@ class Connection:
         self._settings = settings
         self._credentials = credentials
         self._http = http or httpx2.Client(
-            headers=credentials.headers, **http_options(address, settings.concurrency)
+            headers=credentials.headers,
+            follow_redirects=False,
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
+            # A proxy named in the environment cannot reach this machine's loopback.
+            trust_env=not is_loopback(urlsplit(address.url).hostname),
         )
 
     def look_up(self, path: str, read: Callable[[Any], Answer], retries: int = 0) -> Answer:

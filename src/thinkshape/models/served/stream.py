@@ -36,7 +36,7 @@ class Chunks:
         self._fields |= {name: value for name, value in chunk.items() if value is not None}
         try:
             for choice in chunk.get("choices") or ():
-                _merge(self._choices.setdefault(choice.get("index") or 0, {}), choice, is_choice=True)
+                _merge(self._choices.setdefault(choice.get("index") or 0, {}), choice, in_delta=False)
         except (AttributeError, TypeError):
             raise ValueError("a chunk is malformed") from None
 
@@ -99,12 +99,12 @@ def _cut_off(answer: Body) -> Body:
     return answer | {"choices": [answer["choices"][0] | {"finish_reason": "length"}]}
 
 
-def _merge(whole: Body, more: Body, is_choice: bool = False) -> None:
+def _merge(whole: Body, more: Body, in_delta: bool) -> None:
     for name, value in more.items():
         held = whole.get(name)
         if value is None or value == "":
             whole.setdefault(name, value)
-        elif isinstance(value, str) and (name == "text" if is_choice else name not in _WHOLE):
+        elif isinstance(value, str) and (name not in _WHOLE if in_delta else name == "text"):
             if isinstance(held, list):  # Mistral's thinking comes as parts, and its reply as plain text.
                 _extend(held, [{"type": "text", "text": value}])
                 continue
@@ -113,7 +113,7 @@ def _merge(whole: Body, more: Body, is_choice: bool = False) -> None:
             held.write(value)
         elif isinstance(value, dict):
             whole[name] = held = held if isinstance(held, dict) else {}
-            _merge(held, value)
+            _merge(held, value, in_delta or name == "delta")
         elif isinstance(value, list):
             whole[name] = held = held if isinstance(held, list) else []
             _extend(held, value)
@@ -130,7 +130,7 @@ def _extend(whole: list[Any], more: list[Any]) -> None:
         key, earlier = ("index", whole) if "index" in item else ("type", whole[-1:])
         if (held := next((each for each in earlier if each.get(key) == item[key]), None)) is None:
             whole.append(held := {})
-        _merge(held, item)
+        _merge(held, item, in_delta=True)
 
 
 def _plain(value: Any) -> Any:
