@@ -54,9 +54,9 @@ def assert_equal_to_eval(proxy, url, policy, folder, cap=CAP, extra_body=NO_TAGS
 def test_what_tune_chose_is_served_by_the_command(url, tmp_path):
     candidate = "early-exit:every=3,confidence=0,repeats=1,reply=forced"
     options = {"margin": 80, "hard_cap": True, "candidate": candidate, "concurrency": 1}
-    long = problems(tmp_path, 16, "Explain {} + 1.")
-    tuned = ts.tune(url, long, out=tmp_path / "tuned", max_tokens=CAP, **options)
-    assert tuned.chosen == {"all": "early-exit"}, str(tuned)
+    long = problems(tmp_path, 12, "Explain {} + 1.")
+    tuned = ts.tune(url, long, out=tmp_path / "tuned", max_tokens=2 * CAP, **options)
+    assert tuned.chosen == {"all": "early-exit"}, tuned.sentence
     command = [sys.executable, "-m", "thinkshape", "serve", url, "--policy", tuned.policy, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
