@@ -17,7 +17,7 @@ _SLICE = re.compile(r"(\w+)\[(\d{0,9}):(\d{1,9})\]")
 
 
 def read_dataset(source: str, split: str | None, config: str | None, is_part: bool = False) -> Iterator[Row]:
-    """With `is_part`, or a slice such as train[:200], the set is streamed, so that the rest is not fetched."""
+    """With `is_part`, or a slice such as train[:200], the set is streamed: the rest is not fetched."""
     import datasets
 
     sliced = _SLICE.fullmatch(split or "")

@@ -7,7 +7,8 @@ from io import StringIO
 from os import PathLike
 from typing import Any, ClassVar, Self
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.groups import group_name
