@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from thinkshape.analysis.outcomes import Outcome, merged
-from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.types import Model
 from thinkshape.data.files import write_jsonl
 from thinkshape.models.caller import Caller, Estimate, calls_behind
@@ -81,7 +80,8 @@ class ModelTrials:
 
     def _estimate(self, places: Sequence[int], candidates: Sequence[Candidate]) -> Estimate:
         draws = (draw for place in places for draw in self._draws[place])
-        return sum((call for draw in draws for call in self._unsaved(draw, candidates)), Estimate())
+        calls = (vars(call).values() for draw in draws for call in self._unsaved(draw, candidates))
+        return Estimate(*map(sum, zip(*calls, strict=True)))
 
     def _unsaved(self, draw: Draw, candidates: Sequence[Candidate]) -> Iterator[Estimate]:
         baseline, seen = self._evaluations[STANDARD].request(*draw), set[str]()
@@ -100,6 +100,6 @@ class ModelTrials:
                         yield Estimate.of_call(reply, call.quoted, call.is_exceptional)
                     continue
                 alike = request if request.thinking else replace(request, purpose="", logprobs=False)
-                if (key := fingerprint([alike, call.quoted])) not in seen:
+                if (key := repr((alike, call.quoted))) not in seen:
                     seen.add(key)
                     yield Estimate.of_call(request, call.quoted, call.is_exceptional)
