@@ -106,7 +106,7 @@ def test_a_loop_in_the_content_is_closed_with_the_family_s_own_marker(fake_serve
     with proxy_for(fake_server.url) as proxy:
         content = proxy.ask(stream=True).content
     before, _, after = content.partition(family.close.strip())
-    assert len(before) < 1000 and after.strip().removeprefix(family.reply_open.strip()) == "Four."
+    assert len(before) < 1000 and after.strip().removeprefix(family.reply_open.strip()).strip() == "Four."
 
 
 @both_ways

@@ -223,7 +223,7 @@ def test_a_server_may_be_down_at_the_start(capsys):
     ],
 )
 def test_a_policy_that_cannot_be_served_is_refused_at_the_start(fake_server, policy, said):
-    fake_server.kind = "hosted"
+    fake_server.kind, fake_server.models = "hosted", ["one", "other"]
     with pytest.raises(UserError, match=said), proxy_for(fake_server.url, policy):
         pass
 

@@ -65,9 +65,10 @@ def prepare(
 def _check_server(upstream: Upstream, policy: Policy) -> None:
     """As far as it answers without a key. One that is down may be up by the first request."""
     client.set(keyless := Client([]))
-    model, url = upstream.model(None), upstream.address.url
+    url = upstream.address.url
     try:
-        listed = model.connection.look_up("/models", read_listing)
+        listed = upstream.model(None).connection.look_up("/models", read_listing)
+        model = upstream.model(upstream.address.model or next(iter(listed), None))
         can_continue = not policy.continues or model.can_continue()
         is_known = not (keyless.response and keyless.response.status_code in (401, 403))
     except UserError:
