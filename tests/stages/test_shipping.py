@@ -119,7 +119,7 @@ def test_the_documented_upload_has_the_card_and_nothing_private(recipe, tiny_mod
     changes |= private | {"data.test": str(tmp_path / "test.csv")}
     result = ts.run(recipe, tmp_path / "run", overrides=changes)
 
-    manual = (Path(__file__).parents[2] / "docs/recipes.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/shipping.md").read_text()
     *_, folder, flag, pattern = shlex.split(re.search("hf upload [^`\n]*", manual)[0])
     assert (Path(folder).name, flag) == ("model", "--exclude")
     uploaded = tmp_path / "uploaded"

@@ -14,6 +14,7 @@ from thinkshape.methods.graph import GraphMethod
 from thinkshape.methods.replies import require_right, row_reply
 from thinkshape.tasks import judge
 from thinkshape.tasks.base import Problem, Verifier
+from thinkshape.tasks.extraction import CALCULATOR_NOTE
 from thinkshape.tasks.json import is_json, unfenced
 from thinkshape.tasks.prompts import labelled_reply
 from thinkshape.text import read_value, written_numbers
@@ -24,7 +25,6 @@ _WEIGHTS = {
 }
 # Raise one with any change that can alter a score.
 _REVISIONS = {"guarded": 2, "paper": 1}
-_CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
 _ANSWER_LINE = re.compile(r"^(?:####|The answer is) ?\S+\Z", re.MULTILINE)
 _MARKS_ANSWER = re.compile(r"^####|\\boxed|<answer>|answer\W*:", re.IGNORECASE)
 
@@ -59,7 +59,7 @@ class PlainMethod(Method):
         parts, reply = thinking.split(to_think_tags(problem.trace or "")), row_reply(problem, "own")
         if parts.thinking:
             return thinking.join(parts.thinking, reply)
-        solution = _CALCULATOR_NOTE.sub("", parts.reply or "")
+        solution = CALCULATOR_NOTE.sub("", parts.reply or "")
         if solution and _is_all_reply(problem, solution):
             raise Rejected("no thinking", f"the traces of {problem.kind} problems need thinking and a reply")
         if not (working := _ANSWER_LINE.sub("", solution.removesuffix(labelled_reply(problem))).strip()):

@@ -14,7 +14,6 @@ from thinkshape.core.statistics import Interval
 from thinkshape.decoding.base import Decoding
 from thinkshape.runs.records import Record, Totals, fields_in
 from thinkshape.runs.store import FORMAT, Store
-from thinkshape.storage import write_json
 
 OUTPUTS = "outputs.jsonl"
 RESULTS = "results.json"
@@ -272,9 +271,6 @@ class Results:
     def to_json(self) -> Record:
         rows, verdicts = [row.to_json() for row in self.rows], [each.to_json() for each in self.verdicts]
         return {"format": FORMAT, "results": rows, "verdicts": verdicts}
-
-    def write(self, run: Path) -> None:
-        write_json(run / RESULTS, self.to_json())
 
     @classmethod
     def read(cls, run: Path) -> "Results":

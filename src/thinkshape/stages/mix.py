@@ -4,7 +4,6 @@ A model that always sees our instructions needs them, and one that always thinks
 """
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, count, repeat
@@ -21,12 +20,12 @@ from thinkshape.runs.records import fields_in
 from thinkshape.stages.annotate import beside
 from thinkshape.stages.setup import GENERAL, Setup
 from thinkshape.tasks import Problem, judge
+from thinkshape.tasks.extraction import CALCULATOR_NOTE
 from thinkshape.tasks.prompts import Prompt, boxed_reply, reply_without_us
 
 OWN_PROMPT_SHARE, NO_THINKING_SHARE = 0.5, 0.2
 # Its multiples fall evenly between 0 and 1, and never in step with a pattern in the rows.
 _GOLDEN = (5**0.5 - 1) / 2
-_CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,7 @@ def _worked_reply(problem: Problem, reply: str) -> str:
     """
     if reply != boxed_reply(problem.answer):
         return reply
-    worked = _CALCULATOR_NOTE.sub("", thinking.split(to_think_tags(problem.trace or "")).reply or "")
+    worked = CALCULATOR_NOTE.sub("", thinking.split(to_think_tags(problem.trace or "")).reply or "")
     return worked if not worked or judge(problem, worked).correct else f"{worked}\n\n{reply}"
 
 
