@@ -11,7 +11,6 @@ from importlib.util import find_spec
 import psutil
 import torch
 
-from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
 from thinkshape.cpu import hardware as cpu
 from thinkshape.progress import note
@@ -75,26 +74,6 @@ def spare_memory() -> int:
         return torch.cuda.mem_get_info()[0] + torch.cuda.memory_reserved() - torch.cuda.memory_allocated()
     processes = torch.distributed.get_world_size() if torch.distributed.is_initialized() else 1
     return int(psutil.virtual_memory().available // processes)
-
-
-def check_machine(hardware: Hardware, trains: bool) -> None:
-    if hardware.vllm is True and find_spec("vllm") is None:
-        raise UserError(
-            "vLLM is asked for, but is not installed. Install it, or leave out `hardware.vllm` (--vllm)."
-        )
-    processes, gpus = process_count(hardware), torch.cuda.device_count()
-    if 0 < gpus < processes:
-        raise UserError(
-            f"`hardware.processes` is {processes}, but {gpus} GPU(s) are in sight. Set it to `all`."
-        )
-    if not trains or processes == 1 or hardware.strategy == "ddp":
-        return
-    if not gpus:
-        raise UserError(f"`hardware.strategy: {hardware.strategy}` needs GPUs. On a CPU, use `ddp`.")
-    if hardware.strategy == "zero3" and find_spec("deepspeed") is None:
-        raise UserError(
-            "`hardware.strategy: zero3` needs DeepSpeed. Run `pip install deepspeed`, or use `fsdp`."
-        )
 
 
 def free_memory() -> None:

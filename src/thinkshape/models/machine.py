@@ -11,7 +11,7 @@ import torch
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
-from thinkshape.models.hardware import resolve_precision
+from thinkshape.models.hardware import device, resolve_precision
 
 FLASH_PACKAGES = {"flash_attention_2": "flash_attn", "flash_attention_3": "flash_attn_interface"}
 
@@ -27,7 +27,7 @@ class Machine:
 
     @classmethod
     def here(cls) -> "Machine":
-        gpus = torch.cuda.device_count()
+        gpus = torch.cuda.device_count() if device() == "cuda" else 0
         memory = torch.cuda.get_device_properties(0).total_memory if gpus else 0
         return cls(gpus, memory, psutil.virtual_memory().total, is_here=True)
 

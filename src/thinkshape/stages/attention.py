@@ -83,7 +83,9 @@ class AttentionStage(Stage):
 
     def _maps(self, setup: Setup, model: str, outputs: Iterable[Output]) -> Iterator[dict[str, Any]]:
         from thinkshape.models.attention import load_for_attention, pooled_attention
+        from thinkshape.models.hardware import free_memory
 
+        free_memory()  # Of the model before.
         checkpoint, prompt, most = setup.checkpoint(model), setup.prompt_of(model), self.settings.max_tokens
         loaded, chat = load_for_attention(checkpoint), checkpoint.chat
         for output in outputs:

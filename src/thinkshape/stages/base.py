@@ -25,7 +25,6 @@ from thinkshape.runs.store import Done, Store
 from thinkshape.stages.setup import Setup
 from thinkshape.tasks.base import Problem
 from thinkshape.tasks.prompts import Prompt, transcript
-from thinkshape.training.launch import OUT_OF_MEMORY_CURE
 
 if TYPE_CHECKING:
     from thinkshape.models.machine import Machine
@@ -47,7 +46,6 @@ class Stage(ABC):
     """
 
     kind: ClassVar[str]
-    memory_cure = ""
 
     inputs: Mapping[str, Any]
     revisions: Mapping[str, int] = field(default_factory=dict)
@@ -60,9 +58,6 @@ class Stage(ABC):
     def memory(self, setup: Setup) -> Iterable[MemoryEstimate]:
         """One for each model that it loads in turn."""
         return ()
-
-    def check(self, setup: Setup) -> None:  # noqa: B027
-        """Superseded by `check_machine`."""
 
     def check_machine(self, recipe: Recipe, machine: "Machine") -> None:
         """For a stage that loads a model. Refuse a machine that lacks what it asks for."""
@@ -117,7 +112,10 @@ class Stage(ABC):
         except RuntimeError as error:
             if "torch" not in sys.modules or not isinstance(error, sys.modules["torch"].OutOfMemoryError):
                 raise
-            raise UserError(f"{self.label} ran out of GPU memory. {OUT_OF_MEMORY_CURE} ({error})") from error
+            raise UserError(
+                f"{self.label} ran out of GPU memory. Free the GPU of other programs, or lower "
+                f"`micro_batch_size` or the cap on tokens. Running this again resumes. (torch says: {error})"
+            ) from error
         setup.store.finish(self.name, self.inputs, self.revisions, summary.as_json(), monotonic() - started)
         return summary
 
@@ -176,11 +174,6 @@ def generation_memory(
         return memory.generation_memory(first, place, sequences, memory.Lengths(asked, longest))
 
     yield estimate
-
-
-def generation_needs(*_: object) -> Needs:
-    """Superseded by `generation_memory`."""
-    return {}
 
 
 def weights_of(setup: Setup, model: str | Engine) -> "Weights | None":

@@ -42,12 +42,12 @@ class GrpoStage(TrainingStage):
         problems, defaults = self.problems, {"scale_rewards": setup.method.scale_rewards}
         if filtered := self.inputs.get("filter"):
             problems = kept_problems(problems, setup.store.folder(filtered), self.settings)
-        if self.uses_vllm(setup):
-            from thinkshape.models.vllm import rollout_settings
-
-            longest = setup.longest_rollout_prompt(start, self.problems)
-            defaults |= rollout_settings(start, setup.hardware, longest + self.settings.cap)
-        return replace(self, problems=problems, settings=with_engine_defaults(self.settings, defaults))
+        longest = setup.longest_rollout_prompt(start, problems) + self.settings.cap
+        stage = self._with_vllm(
+            setup, start, max(longest, self.validation.longest(start) if self.validation else 0)
+        )
+        settings = with_engine_defaults(self.settings, defaults | (stage.vllm or {}))
+        return replace(stage, problems=problems, settings=settings)
 
     def train(
         self, start: "Checkpoint", method: Method, verifier: Verifier | None, folder: Path
@@ -61,12 +61,6 @@ class GrpoStage(TrainingStage):
         trainer = grpo_trainer(start, conversations, reward, settings, folder, self.seed, prefix, tools)
         trained = train_and_save(trainer, settings, start, folder, self._validator(verifier))
         return {"problems": len(self.problems)} | trained
-
-    def uses_vllm(self, setup: Setup) -> bool:
-        """A recipe that sets TRL's `use_vllm` itself gets just what it sets."""
-        from thinkshape.models.hardware import uses_vllm
-
-        return "use_vllm" not in self.settings.engine and uses_vllm(setup.hardware)
 
     def replies(self, setup: Setup) -> int:
         return self.settings.steps_for(len(self.problems)) * self.settings.sequences_per_step

@@ -15,6 +15,7 @@ from thinkshape.core.types import Model
 from thinkshape.methods import Method
 from thinkshape.models.card import write_card
 from thinkshape.models.engines import Engines
+from thinkshape.progress import note
 from thinkshape.runs.manifest import TrainingSummary
 from thinkshape.runs.recipe import BASE, RULES, Recipe
 from thinkshape.runs.store import Store
@@ -25,8 +26,7 @@ from thinkshape.stages.evaluate import EvaluateStage, check_prompts_fit
 from thinkshape.stages.setup import Setup, method_of, verifier_identity, verifier_of
 from thinkshape.storage import write_json
 from thinkshape.tasks import Problem, Verifier, judge, prefetch
-from thinkshape.tasks.prompts import Prompt, transcript
-from thinkshape.training.launch import launch
+from thinkshape.tasks.prompts import Prompt
 
 if TYPE_CHECKING:
     from thinkshape.models.checkpoint import Checkpoint
@@ -46,18 +46,23 @@ class ValidationSet:
     settings: Validation
 
     def accuracy(self, model: Model, verifier: Verifier | None) -> float:
-        by_length = sorted(self.problems, key=lambda problem: -len(transcript(problem)))
-        right, size = 0, self.settings.batch_size
-        for batch in (by_length[start : start + size] for start in range(0, len(by_length), size)):
-            completions = model.generate([self.prompt.request(problem, self.max_tokens) for problem in batch])
-            prefetch(verifier, zip(batch, completions, strict=True))
-            right += sum(judge(*pair, verifier).correct for pair in zip(batch, completions, strict=True))
-        return right / len(by_length)
+        requests = [self.prompt.request(problem, self.max_tokens) for problem in self.problems]
+        pairs = list(zip(self.problems, model.generate(requests), strict=True))
+        prefetch(verifier, pairs)
+        return sum(judge(*pair, verifier).correct for pair in pairs) / len(pairs)
+
+    def longest(self, start: "Checkpoint") -> int:
+        """In tokens, with the reply."""
+        prompt = self.prompt
+        prompts = (
+            start.chat.prompt_ids(prompt.messages(p), prompt.prefix, tools=p.tools) for p in self.problems
+        )
+        return start.within_context(max(map(len, prompts)) + self.max_tokens)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingStage(Stage):
-    """`start` is the model that it trains."""
+    """`start` is the model that it trains. `vllm` has TRL's settings for vLLM, where that is used."""
 
     step_size_key: ClassVar[str]
 
@@ -65,6 +70,7 @@ class TrainingStage(Stage):
     start: str
     seed: int
     validation: ValidationSet | None
+    vllm: dict[str, Any] | None = None
 
     @abstractmethod
     def train(
@@ -72,31 +78,29 @@ class TrainingStage(Stage):
     ) -> dict[str, Any]:
         """One process's work. It gives the summary, and under `weights` where the result is."""
 
+    @abstractmethod
     def lengths(self, setup: Setup) -> Callable[[Any], tuple[int, int]]:
         """From the stage's settings to what its longest sequence is sure to reach, and what it may."""
-        return lambda _: (0, 0)
 
     def ready(self, setup: Setup, start: "Checkpoint") -> Self:
         """With all that is known only once the stages before it have run."""
-        return self
-
-    def uses_vllm(self, setup: Setup) -> bool:
-        return False
+        return self._with_vllm(setup, start, self.validation.longest(start)) if self.validation else self
 
     def run(self, setup: Setup, folder: Path) -> TrainingSummary:
         from thinkshape.models.hardware import process_count
-        from thinkshape.training.config import training_precision
+        from thinkshape.training.config import as_trained
+        from thinkshape.training.launch import launch
         from thinkshape.training.merging import finish_model
 
         self._forget_lost_weights(setup.store)
-        start = setup.checkpoint(self.start)
+        start = as_trained(setup.checkpoint(self.start), self.settings)
         stage = self.ready(setup, start)
         # vLLM gives back the GPU's memory only when its process ends.
-        if process_count(setup.hardware) > 1 or self.uses_vllm(setup):
+        if process_count(setup.hardware) > 1 or stage.vllm or stage.settings.engine.get("use_vllm"):
             code = [setup.method.reward_identity(), setup.verifier_inputs]
             calls = setup.store.calls(JUDGE)
             work = partial(stage._train_afresh, setup.engines, start.name, setup.recipe, code, calls, folder)
-            summary = launch(work, setup.hardware, training_precision(start, self.settings))
+            summary = launch(work, setup.hardware, start.precision)
             for bill in folder.glob(_BILL.format("*")):
                 setup.shared.judged_elsewhere.update(json.loads(bill.read_bytes()))
                 bill.unlink()
@@ -172,15 +176,29 @@ class TrainingStage(Stage):
         )
         return stage.or_outdated(setup)
 
+    def _with_vllm(self, setup: Setup, start: "Checkpoint", longest: int) -> Self:
+        """A recipe that sets TRL's `use_vllm` itself gets just what it sets."""
+        from thinkshape.models.hardware import trains_with_vllm
+        from thinkshape.models.machine import Machine
+        from thinkshape.models.vllm import rollout_settings
+        from thinkshape.training.memory import TrainingProcess, Weights
+
+        if "use_vllm" in self.settings.engine or not trains_with_vllm(setup.hardware):
+            return self
+        place = self._place(setup, setup.recipe, Machine.here())
+        process, _ = TrainingProcess.cases(Weights(start, start.rounds_well), place, self.settings)
+        if not process.has_room_for_vllm(longest):
+            note(
+                f"vLLM does not fit beside the trainer, so {self.kind} generates without it, which is slower."
+            )
+            return self
+        return replace(self, vllm=rollout_settings(start, setup.hardware, longest, process.room_for_vllm()))
+
     def _place(self, setup: Setup, recipe: Recipe, machine: "Machine") -> "Place":
         """The vLLM engines of earlier stages sleep meanwhile, and so do those of earlier variants."""
         models = [recipe.traces, recipe.teacher.model != RULES, recipe.filter and self.kind == "grpo"]
         engines = sum(map(bool, models)) + len(setup.shared.recipe.variants)
         return replace(place_of(setup, recipe, machine), sleeping_engines=engines)
-
-    def _needs(self, setup: Setup, tokens: int, longest: int) -> dict[str, int]:
-        """Superseded by `lengths`."""
-        return {"trained_tokens": tokens}
 
     def _validation_cap(self, recipe: Recipe) -> int:
         assert self.validation
@@ -191,11 +209,13 @@ class TrainingStage(Stage):
         self, engines: Engines, start: str, recipe: Recipe, code: list[Any], calls: Path, folder: Path
     ) -> dict[str, Any]:
         """In a launched process, which is sent the names of the model and of the user's classes."""
+        from thinkshape.training.config import as_trained
+
         verifier = verifier_of(recipe, engines, calls)
         method = method_of(recipe, verifier)
         if [method.reward_identity(), verifier_identity(recipe, verifier)] != code:
             raise UserError("The method's or the verifier's code changed after the run began. Run it again.")
-        summary = self.train(engines.checkpoint(start), method, verifier, folder)
+        summary = self.train(as_trained(engines.checkpoint(start), self.settings), method, verifier, folder)
         if usage := judge_usage(verifier):
             write_json(folder / _BILL.format(os.getpid()), usage)
         return summary
@@ -205,7 +225,8 @@ class TrainingStage(Stage):
 
         if self.validation is None:
             return None
-        return Validator(partial(self.validation.accuracy, verifier=verifier), self.validation.settings)
+        accuracy = partial(self.validation.accuracy, verifier=verifier)
+        return Validator(accuracy, self.validation.settings, self.vllm)
 
     def _forget_lost_weights(self, store: Store) -> None:
         """New weights may differ from the ones that were evaluated."""

@@ -107,15 +107,17 @@ def tracking(trainer: Any, stage_folder: Path) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Validator:
+    """`vllm` has the settings of an engine to start for it, if the trainer has none."""
+
     accuracy: Callable[[Model], float]
     settings: Validation
+    vllm: dict[str, Any] | None = None
 
 
 class KeepBest(TrainerCallback):
     """Step 0 is the starting model. Of equal steps the later is kept, since it has learnt more of the format.
 
-    Its weights lie among the checkpoints and, like the log, survive a resume. Every process validates all
-    the problems, because sharded weights need them all for each pass.
+    Its weights lie among the checkpoints and, like the log, survive a resume.
     """
 
     def __init__(self, validator: Validator, start: Checkpoint, trainer: Any, log: Path) -> None:
@@ -159,12 +161,15 @@ class KeepBest(TrainerCallback):
     def _validate(self, step: int) -> None:
         if step in self._accuracies:
             return
-        trainer = self._trainer
+        trainer, batch_size = self._trainer, self._validator.settings.batch_size
         if step == trainer.state.global_step:
-            with trainer.as_saved() as model:
-                accuracy = self._validator.accuracy(LocalModel(self._start, weights=model))
+            with (
+                _without_flash(trainer.model),
+                trainer.as_model(self._start, batch_size, self._validator.vllm) as model,
+            ):
+                accuracy = self._validator.accuracy(model)
         else:  # A resumed stage whose log lacks step 0.
-            accuracy = self._validator.accuracy(LocalModel(self._start))
+            accuracy = self._validator.accuracy(LocalModel(self._start, batch_size=batch_size))
         self._accuracies[step] = _from_first_process(accuracy)
         note(f"step {step:,}: {accuracy:.1%} of the validation problems right")
         if self._keeps_best and 0 < step == self._best_step():
@@ -175,6 +180,16 @@ class KeepBest(TrainerCallback):
         write_text(self._log, _lines(entries))
         for beaten in set(self._checkpoints.glob("best-*")) - {self.best_weights}:
             shutil.rmtree(str(beaten))
+
+
+@contextmanager
+def _without_flash(model: Any) -> Iterator[None]:
+    """FlashAttention takes no float32, in which full training is validated."""
+    if is_flash := "flash" in (kernel := model.config._attn_implementation):
+        model.set_attn_implementation("sdpa")
+    yield
+    if is_flash:
+        model.set_attn_implementation(kernel)
 
 
 def _from_first_process(value: Any) -> Any:

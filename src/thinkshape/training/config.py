@@ -1,5 +1,6 @@
 """From a recipe's settings to TRL's and PEFT's, checked before any training starts."""
 
+import copy
 import dataclasses
 import os
 from importlib.util import find_spec
@@ -35,13 +36,16 @@ def follows_saved_precision(settings: Training) -> bool:
     return settings.lora is not None and not settings.lora.bits
 
 
-def training_precision(start: Checkpoint, settings: Training) -> str:
-    return start.precision if follows_saved_precision(settings) else start.asked_precision
+def as_trained(start: Checkpoint, settings: Training) -> Checkpoint:
+    """With the precision that training computes in."""
+    trained = copy.copy(start)
+    trained.precision = start.precision if follows_saved_precision(settings) else start.asked_precision
+    return trained
 
 
 def attention_kernel(start: Checkpoint, settings: Training) -> str | None:
     """None leaves it to transformers, which takes torch's own where the model allows it."""
-    kernel, can_flash = settings.attention_kernel, training_precision(start, settings) == "bfloat16"
+    kernel, can_flash = settings.attention_kernel, start.precision == "bfloat16"
     if kernel == "auto":
         is_wanted = isinstance(settings, Sft) and can_flash and start.outline._supports_flash_attn
         return "flash_attention_2" if is_wanted and is_flash_attn_2_available() else None
@@ -76,16 +80,19 @@ def is_padding_free(start: Checkpoint, settings: Sft) -> bool:
         and layers <= {"full_attention", "sliding_attention"}
         and not any(isinstance(layer, torch.nn.Conv1d) for layer in model.modules())
     )
-    if settings.padding_free == "auto":
+    asked = read_switch(
+        settings.engine.get("padding_free", settings.padding_free)
+    )  # TRL's own key does the same.
+    if asked == "auto":
         return (
             is_safe and settings.micro_batch_size > 1 and "flash" in (attention_kernel(start, settings) or "")
         )
-    if settings.padding_free and not is_safe:
+    if asked and not is_safe:
         raise UserError(
             f"`sft.padding_free` could let one example see another in {start.name}, whose layers are not all "
             "transformers' own attention. Leave it out."
         )
-    return settings.padding_free
+    return bool(asked)
 
 
 def lora_config(lora: Lora, model: Any) -> LoraConfig:
@@ -136,7 +143,7 @@ def trl_config(
         "warmup_steps": settings.warmup if settings.warmup * steps >= 1 else 0,
         "per_device_train_batch_size": micro_batch,
         "gradient_accumulation_steps": settings.sequences_per_step // processes // micro_batch,
-        "bf16": training_precision(start, settings) == "bfloat16",
+        "bf16": start.precision == "bfloat16",
         "trust_remote_code": start.trust_remote_code,
         "logging_steps": 1,
     }
@@ -186,4 +193,8 @@ def _checked_engine(config_class: Any, stage: str, engine: dict[str, Any], taken
                 + did_you_mean(key, known)
             )
     switches = (key for key in engine if isinstance(known[key], bool))
-    return engine | {key: _SWITCH_WORDS.get(str(engine[key]).lower(), engine[key]) for key in switches}
+    return engine | {key: read_switch(engine[key]) for key in switches}
+
+
+def read_switch(value: Any) -> Any:
+    return _SWITCH_WORDS.get(str(value).lower(), value)

@@ -15,15 +15,13 @@ from typing import Any
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Hardware
+from thinkshape.models.hardware import device, process_count
 from thinkshape.storage import FULL_DISK, explaining_a_full_disk
 
-OUT_OF_MEMORY_CURE = "Free the GPU of other programs, or lower `micro_batch_size` or the cap on tokens."
 _CONFIGURATIONS = {"ddp": "multi_gpu", "fsdp": "fsdp2", "zero3": "zero3"}
 
 
 def launch_options(hardware: Hardware, precision: str) -> list[str]:
-    from thinkshape.models.hardware import process_count
-
     processes = process_count(hardware)
     name = _CONFIGURATIONS[hardware.strategy] if processes > 1 else "single_gpu"
     return [
@@ -38,8 +36,6 @@ def launch_options(hardware: Hardware, precision: str) -> list[str]:
 
 def launch(work: Callable[[], dict[str, Any]], hardware: Hardware, precision: str) -> dict[str, Any]:
     """Send `work` to each process, pickled, and return what the first one returns."""
-    from thinkshape.models.hardware import device, process_count
-
     # The processes have to find the user's own classes where this one did.
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     if device() == "cpu" or hardware.offload:  # Or the launcher gives each one thread.
@@ -61,8 +57,8 @@ def launch(work: Callable[[], dict[str, Any]], hardware: Hardware, precision: st
             raise UserError(json.loads(message) if message else FULL_DISK)
         if status:
             raise UserError(
-                f"A training process failed (status {status}); its error is above. Running this again "
-                f"resumes. Did it run out of memory? {OUT_OF_MEMORY_CURE}"
+                f"A training process failed (status {status}); its error is above. If it ran out of memory, "
+                "lower `micro_batch_size`. Running this again resumes."
             )
         result: dict[str, Any] = json.loads((Path(mailbox) / "result").read_text(encoding="utf-8"))
     return result

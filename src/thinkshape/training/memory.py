@@ -9,14 +9,13 @@ from typing import NamedTuple, Self
 from thinkshape.core.settings import Grpo, Hardware, Training
 from thinkshape.cpu.hardware import has_int8
 from thinkshape.models.checkpoint import Checkpoint
-from thinkshape.models.generation import CACHE_SHARE, cached_numbers
+from thinkshape.models.generation import CACHE_SHARE, ROLLOUT_WIDTH, cached_numbers
 from thinkshape.models.machine import Machine
-from thinkshape.training.config import follows_saved_precision
+from thinkshape.models.vllm import ASLEEP_BYTES, KEPT_ENGINES, SHARE, SHARE_OF_ROOM
+from thinkshape.training.config import follows_saved_precision, read_switch
 
-ROLLOUT_WIDTH, ASLEEP_BYTES, KEPT_ENGINES, SHARE = 128, 2**30, 2, 0.85
 LIBRARIES = 2**30
 VLLM_ITSELF = 3 * 2**29
-VLLM_SHARE_OF_ROOM = 0.9
 FLOAT32 = 4
 FOUR_BITS = 0.53  # With the scales.
 LOGITS_AT_ONCE = 2**27
@@ -70,7 +69,8 @@ class Weights:
 
     def batch_cache(self, sequences: int, length: int, size: int, free: int) -> int:
         """A batch narrows to fit the memory, down to one sequence."""
-        one = self.cache(length, size)
+        # Sampling holds a few copies of each row's logits.
+        one = self.cache(length, size) + 6 * FLOAT32 * self.checkpoint.text_config.vocab_size * bool(length)
         return max(min(sequences * one, int(free * CACHE_SHARE)), one)
 
 
@@ -139,6 +139,7 @@ class TrainingProcess:
         machine, hardware = place.machine, place.hardware
         self._model, self._machine, self._hardware, self._taken = model, machine, hardware, place.taken
         self._settings, self._size, self._config = settings, size, model.checkpoint.text_config
+        self._engine = {key: read_switch(value) for key, value in settings.engine.items()}
         self._processes = machine.processes(hardware)
         self._strategy = hardware.strategy if self._processes > 1 else "alone"
         self._shards = self._processes if self._strategy in ("fsdp", "zero3") else 1
@@ -166,25 +167,27 @@ class TrainingProcess:
         if isinstance(self._settings, Grpo):
             generated = max(length, validated)
             sequences = min(sequences, self._settings.sequences_per_step // self._processes)
-        vllm_takes = int(VLLM_SHARE_OF_ROOM * self.room_for_vllm()) + self._gathered_for_vllm()
+        vllm_takes = int(SHARE_OF_ROOM * self.room_for_vllm()) + self._gathered_for_vllm()
         return self._peak(self._activations(length), generated, sequences, vllm_takes)
 
     def _peak(self, activations: int, generated: int, sequences: int, vllm_takes: int) -> int:
         """Passes and generation take turns."""
         passes, generation = max(self._gradients() + activations, self._reference_pass()), 0
-        if generated and self.generates_with_vllm(generated):
+        if generated and self._generates_with_vllm(generated):
             passes, generation = passes + self._vllm_in_passes(), max(self._in_vllm(generated), vllm_takes)
         elif generated:
             generation = self._own_generation(sequences, generated)
         return self._states() + max(passes, generation)
 
-    def generates_with_vllm(self, longest: int) -> bool:
-        """Under `auto`, vLLM gives way where its copy of the weights would not fit beside the trainer's."""
-        if "use_vllm" in self._settings.engine:
-            return str(self._settings.engine["use_vllm"]).lower() in ("true", "yes", "on")
+    def _generates_with_vllm(self, longest: int) -> bool:
+        if "use_vllm" in self._engine:
+            return bool(self._engine["use_vllm"])
+        return self._machine.uses_vllm(self._hardware) and self.has_room_for_vllm(longest)
+
+    def has_room_for_vllm(self, longest: int) -> bool:
+        """Under `auto`, it gives way if it does not fit, and our own loop would need less."""
         room = max(self.limit - self._states(), self._own_generation(1, longest))
-        fits = self._hardware.vllm != "auto" or self._in_vllm(longest) <= room
-        return self._machine.uses_vllm(self._hardware) and fits
+        return self._hardware.vllm != "auto" or self._in_vllm(longest) <= room
 
     def room_for_vllm(self) -> int:
         return self.limit - self._states() - self._gathered_for_vllm()
@@ -192,7 +195,7 @@ class TrainingProcess:
     def _states(self) -> int:
         """What stays from one step to the next."""
         lora, is_zero3 = self._settings.lora, self._strategy == "zero3"
-        optimiser = str(self._settings.engine.get("optim", "adamw_torch"))
+        optimiser = str(self._engine.get("optim", "adamw_torch"))
         moments = 2 * FLOAT32 if optimiser in ("adamw_torch", "adamw_torch_fused") else 2
         weight = self._size if is_zero3 else FLOAT32
         # ZeRO-3 also keeps a float32 copy and the gradients, and DDP a buffer to exchange those in.
@@ -214,16 +217,19 @@ class TrainingProcess:
         hidden, heads = config.hidden_size, getattr(config, "num_attention_heads", 0)
         queries = heads * (getattr(config, "head_dim", None) or hidden // max(heads, 1))
         layers = min((settings.lora and settings.lora.last_layers) or math.inf, config.num_hidden_layers)
-        # About what one layer keeps of a token for the backward pass.
-        layer = size * (12 * hidden + 8 * queries + 5 * getattr(config, "intermediate_size", 4 * hidden))
+        # What one layer keeps of a token for the backward pass. The norms keep float32 in any case.
+        mlp = getattr(config, "intermediate_size", 4 * hidden)
+        layer = (1.3 + size / 2) * (12 * hidden + 8 * queries + 5 * mlp)
         layer += heads * length * (FLOAT32 + size) * (settings.attention_kernel == "eager")
         # Between layers, numbers are in the format of the embeddings.
         between = hidden * (size if settings.lora or self._shards > 1 else FLOAT32)
-        recomputes = settings.engine.get("activation_checkpointing", self._machine.gpus > 0)
+        recomputes = self._engine.get("activation_checkpointing", self._machine.gpus > 0)
         kept = layers * between + layer if recomputes else layers * layer
         mask = length * (1 + size)
-        logits = min(rows * length * config.vocab_size, LOGITS_AT_ONCE)
-        head = logits * (size if self._machine.gpus else 3 * FLOAT32)
+        logits = rows * length * config.vocab_size
+        # On a CPU, the packed path holds the logits twice, and TRL's tiles about three times.
+        each = size if self._machine.gpus else FLOAT32 * (2 if logits <= LOGITS_AT_ONCE else 3)
+        head = min(logits, LOGITS_AT_ONCE) * each
         head += 0 if settings.lora else config.vocab_size * hidden * FLOAT32
         gathered = min(self._parameters, GATHERED) * (size + FLOAT32) * (self._shards > 1)
         return int(rows * length * (kept + mask)) + head + gathered + self._casts()
@@ -239,15 +245,15 @@ class TrainingProcess:
         return weights + self._model.batch_cache(sequences, length, self._size, free)
 
     def _in_vllm(self, length: int) -> int:
-        engine = self._settings.engine
+        engine = self._engine
         if engine.get("vllm_mode") == "server":
             return 0
-        needed = self._model.in_vllm(self._processes, length, self._size) / VLLM_SHARE_OF_ROOM
+        needed = self._model.in_vllm(self._processes, length, self._size) / SHARE_OF_ROOM
         share = float(engine.get("vllm_gpu_memory_utilization", 0.3 if "use_vllm" in engine else 0))
         return int(max(needed, share * self.limit)) + self._gathered_for_vllm()
 
     def _vllm_in_passes(self) -> int:
-        engine = self._settings.engine
+        engine = self._engine
         sleeps = engine.get("vllm_enable_sleep_mode", "use_vllm" not in engine)
         return ASLEEP_BYTES if sleeps else self._in_vllm(0)
 

@@ -5,6 +5,7 @@ TRL's defaults average over the tokens of the whole batch, leave out the KL term
 
 import copy
 import json
+import logging
 import shutil
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -38,7 +39,6 @@ from thinkshape.training.config import (
     attention_kernel,
     is_padding_free,
     lora_config,
-    training_precision,
     trl_config,
 )
 
@@ -52,6 +52,9 @@ PAPERS_OBJECTIVE = {
     "disable_dropout": True,
 }
 
+# TRL says that it ignores them, but loads the reference model with them.
+logging.getLogger("trl.trainer.grpo_trainer").addFilter(lambda said: "model_init_kwargs" not in str(said.msg))
+
 
 def encode_example(chat: Chat, messages: Sequence[Message], tools: Tools = ()) -> Example:
     """The last message is the target, and the loss falls on it alone."""
@@ -62,9 +65,7 @@ def encode_example(chat: Chat, messages: Sequence[Message], tools: Tools = ()) -
 def sft_config(settings: Sft, start: Checkpoint, folder: Path, seed: int, examples: int = 0) -> Any:
     fixed = {"num_train_epochs": settings.epochs, "dataset_kwargs": {"skip_prepare_dataset": True}}
     steps = settings.epochs * examples / settings.batch_size
-    # TRL's own key does what ours does, and is checked as ours is.
-    asked = {"padding_free": True} if settings.engine.get("padding_free") is True else {}
-    engine = {"padding_free": is_padding_free(start, settings.model_copy(update=asked))} | settings.engine
+    engine = {"padding_free": is_padding_free(start, settings)} | settings.engine
     settings = settings.model_copy(update={"engine": engine})
     return trl_config("sft", settings, start, folder, seed, steps, max_length=None, **fixed)
 
@@ -90,6 +91,8 @@ def grpo_config(settings: Grpo, start: Checkpoint, folder: Path, seed: int, prob
         "beta": settings.beta,
         "temperature": settings.temperature,
         "max_completion_length": settings.cap,
+        # For the reference model. Or each process would spread its copy over all the GPUs in sight.
+        "model_init_kwargs": {"device_map": None},
     }
     settings = settings.model_copy(update={"engine": PAPERS_OBJECTIVE | settings.engine})
     return trl_config("grpo", settings, start, folder, seed, steps, **fixed)
@@ -122,6 +125,7 @@ def grpo_trainer(
         plain.name_or_path = plain.config.name_or_path = str(start.folder)
     trainer = grpo_class(config)(
         args=config,
+        start=start,
         model=model,
         reward_funcs=reward,
         train_dataset=Dataset.from_list(rows),
@@ -135,15 +139,14 @@ def load_trainable(start: Checkpoint, settings: Training, seed: int) -> Any:
     if settings.lora is None:
         # Small updates vanish in bfloat16 weights, so only the arithmetic is done in it.
         return start.load("float32", **options)
-    precision = training_precision(start, settings)
     if settings.lora.bits:
         options["quantization_config"] = BitsAndBytesConfig(
             load_in_4bit=True,
             bnb_4bit_quant_type="nf4",
             bnb_4bit_use_double_quant=True,
-            bnb_4bit_compute_dtype=precision,
+            bnb_4bit_compute_dtype=start.precision,
         )
-    model = start.load(precision, **options)
+    model = start.load(**options)
     for layer in model.modules():
         if getattr(layer, "support_avx512bf16_for_cpu", False):
             layer.support_avx512bf16_for_cpu = False  # Or generating would repack it, and it could not train.
