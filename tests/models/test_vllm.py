@@ -309,6 +309,23 @@ def test_qwen3_5s_weights_reach_the_language_model_in_vllm(events):
     assert names_in_vllm(whole) == mapper.apply_list(published) != names_in_vllm(whole.text_config)
 
 
+def test_traces_are_sampled_on_it(events, cli, tiny_model, tmp_path):
+    (tmp_path / "bare.jsonl").write_text(json.dumps({"question": "What is 2 + 2?", "answer": "4"}))
+    options = [
+        "--traces-from",
+        tiny_model,
+        "--samples",
+        2,
+        "--max-tokens",
+        4,
+        "--vllm",
+        "--out",
+        "rows.jsonl",
+    ]
+    cli("annotate", "bare.jsonl", "--method", "plain", *options)
+    assert [each["event"] for each in events("start", "add", "sleep")] == ["start", "add", "add", "sleep"]
+
+
 def test_a_recipe_filters_trains_validates_and_evaluates_on_it(events, tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr("thinkshape.training.launch.launch", lambda work, *_: work())
     monkeypatch.setattr("thinkshape.models.generation.Batch.step", None)

@@ -12,7 +12,7 @@ from thinkshape.api import Settings, StrPath, chosen_method, chosen_verifier, pr
 from thinkshape.api.results import DryRun, EvalResult
 from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
-from thinkshape.core.settings import Generation, Hardware, checked
+from thinkshape.core.settings import Generation, checked
 from thinkshape.core.types import Completion
 from thinkshape.decoding import make_decoding
 from thinkshape.decoding.base import Decoding
@@ -21,7 +21,7 @@ from thinkshape.methods import BUILT_IN, Method, make_method, prompt_for
 from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller
 from thinkshape.models.card import read_card, trained_prompt
-from thinkshape.models.engines import Engine, Engines, LocalEngine, local_engine
+from thinkshape.models.engines import Engine, Engines, LocalEngine
 from thinkshape.models.saved_calls import SavedCalls
 from thinkshape.progress import note
 from thinkshape.runs.records import Totals
@@ -106,7 +106,9 @@ def evaluate(
     # Named by the model alone, so that an interrupted evaluation may go on with other problems or settings.
     job = fingerprint([model, precision])[:10]
     saved = SavedCalls((out.parent if out else EVAL_FOLDER) / f"{job}.calls.jsonl")
-    caller = Caller(engine, saved, budget, other_engines(decoder, model, engines, batch_size))
+    caller = Caller(
+        engine, saved, budget, other_engines(decoder, model, engines.on_every_gpu(vllm), batch_size)
+    )
     names: dict[str, Any] = {"model": model, "benchmark": benchmark, "decoding": decoder.name}
     if dry_run:
         return DryRun(**names, **vars(evaluation.estimate(caller)), n=len(problems))
@@ -170,15 +172,13 @@ def open_model(
     verifier: Verifier | None,
     vllm: bool | None,
 ) -> tuple[Engine, Prompt]:
+    engines = engines.on_every_gpu(vllm)
     engine = engines.open(model, settings.batch_size)
-    prompt = _prompt(engine, problems, settings, method, verifier)
-    if isinstance(engine, LocalEngine):
+    if isinstance(engine, LocalEngine) and engines.hardware:
         from thinkshape.models.machine import Machine
 
-        hardware = Hardware(processes="all", vllm="auto" if vllm is None else vllm)
-        Machine.here().check(hardware)
-        engine = local_engine(engine.model.checkpoint, engine.width, hardware)
-    return engine, prompt
+        Machine.here().check(engines.hardware)
+    return engine, _prompt(engine, problems, settings, method, verifier)
 
 
 def _prompt(

@@ -6,7 +6,6 @@ from typing import Any
 
 from thinkshape.api import Settings, check_output, chosen_verifier, server_settings
 from thinkshape.core.errors import UserError, did_you_mean
-from thinkshape.core.settings import Hardware
 from thinkshape.data.named_sets import local_copies
 from thinkshape.methods import make_method
 from thinkshape.models.budget import Budget
@@ -85,9 +84,8 @@ def annotate(
     problems = with_system(
         load_source(source, "train", checker, may_be_bare=can_sample, markers=markers), system
     )
-    hardware = Hardware(processes="all", vllm="auto" if vllm is None else vllm)
     shared_server = server_settings(server, concurrency)
-    engines = Engines(precision, trust_remote_code, shared_server, markers=markers, hardware=hardware)
+    engines = Engines(precision, trust_remote_code, shared_server, markers=markers).on_every_gpu(vllm)
     for_edges, for_traces = (
         server_settings(own, concurrency) if own else None for own in (edge_server, traces_server)
     )

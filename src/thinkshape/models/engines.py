@@ -64,6 +64,10 @@ class Engines:
         if self.markers is not None:
             named_format(self.markers)
 
+    def on_every_gpu(self, vllm: bool | None) -> "Engines":
+        """For a command, which has a flag where a recipe has `hardware`."""
+        return replace(self, hardware=Hardware(processes="all", vllm="auto" if vllm is None else vllm))
+
     def open(self, name: str, batch_size: int, server: Server | None = None) -> Engine:
         """`name` is a server's address, a hub id, a model's folder or a run's folder."""
         if is_served(name):
