@@ -115,18 +115,15 @@ def engine_options(checkpoint: Checkpoint) -> dict[str, Any]:
     return {"dtype": checkpoint.precision, "generation_config": "vllm", "language_model_only": True}
 
 
-def rollout_settings(
-    checkpoint: Checkpoint, hardware: Hardware, longest: int, room: int | None = None
-) -> dict[str, Any]:
+def rollout_settings(checkpoint: Checkpoint, hardware: Hardware, longest: int, room: int) -> dict[str, Any]:
     """For TRL. `room` is what the trainer leaves of each GPU between its passes, in bytes."""
-    part = SHARE_OF_ROOM * (gpu_memory() / 3 if room is None else room)
-    processes = process_count(hardware)
+    part = SHARE_OF_ROOM * room
     return {
         "use_vllm": True,
         "vllm_max_model_length": longest,
         "vllm_enable_sleep_mode": True,
         "vllm_gpu_memory_utilization": max(round(part / gpu_memory(), 2), 0.01),
-        "vllm_tensor_parallel_size": gpus_for_copy(checkpoint, processes, part),
+        "vllm_tensor_parallel_size": gpus_for_copy(checkpoint, process_count(hardware), part),
         # By default, the mismatch between the engines is multiplied up over a completion, against long ones.
         "vllm_importance_sampling_mode": "token_truncate",
     }
