@@ -11,7 +11,7 @@ TRAINING_TESTS := $(addprefix tests/,models/test_local.py models/test_objectives
 VLLM := 0.35.0
 VERL := tests/verl_bundle/real_verl
 
-.PHONY: bench demo demo-diversity gsm8k-small test test-floor lint check-extras check-install check-verl install lock llama-server vllm-source
+.PHONY: bench demo demo-diversity gsm8k-small test test-floor lint check-extras check-gpu check-install check-verl install lock llama-server vllm-source
 
 demo: $(INSTALLED)
 	$(BIN)/thinkshape run quickstart
@@ -51,6 +51,10 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# PARTS picks some of full, lora, resume, memory, sft, grpo, generation and vllm. It installs nothing.
+check-gpu:
+	PYTHONPATH=$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH} $(or $(wildcard $(BIN)/python),$(PYTHON)) benchmarks/gpu $(PARTS)
 
 # A wheel, and then a git URL, installed into a clean environment.
 check-install:
