@@ -94,7 +94,7 @@ def test_grpo_loss_and_gradient_equal_the_papers_objective(trained_run, tmp_path
 
 
 def test_sft_loss_is_the_mean_over_target_tokens(tiny_model, tmp_path):
-    recipe = tiny.recipe(tiny_model, sft={"batch_size": 16}, grpo=None, evaluate=None)
+    recipe = tiny.recipe(tiny_model, sft={"batch_size": 16, "own_prompt_share": 0}, grpo=None, evaluate=None)
     annotated, trained = (tmp_path / stage["folder"] for stage in ts.run(recipe, tmp_path).stages)
 
     model, tokenizer = (

@@ -9,6 +9,7 @@ import pytest
 import tiny
 import torch
 from shapes import SHAPES, shaped_like
+from transformers import AutoConfig
 
 import thinkshape as ts
 from thinkshape.core.errors import UserError
@@ -51,7 +52,7 @@ def published(name, shaped, folder, gpus, size, **changes):
 
 
 def cure_in(text):
-    words = shlex.split(re.search(r"fit with: (.*)", text)[1])
+    words = shlex.split(re.search(r"fits with: (.*)", text)[1])
     return {key: parse_yaml(value, key) for key, value in (each.split("=") for each in words[1::2])}
 
 
@@ -199,3 +200,12 @@ def test_running_out_of_memory_is_explained(tiny_model, tmp_path, monkeypatch):
     monkeypatch.setattr(SftStage, "train", train)
     with pytest.raises(UserError, match=r"sft ran out of GPU memory.*micro_batch_size"):
         ts.run(tiny.recipe(tiny_model), tmp_path)
+
+
+@pytest.mark.parametrize("family", ["gemma4_text", "qwen3_5_text", "qwen3_moe", "gpt2", "mamba"])
+def test_other_families_are_estimated(tiny_model, tmp_path, family):
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    AutoConfig.for_model(family).save_pretrained(folder)
+    recipe = tiny.recipe(folder, precision="auto", grpo=None, hardware={"vllm": False})
+    needs = ts.run(recipe, tmp_path / "run", dry_run=True, gpu_memory=1000).needs
+    assert 16 < needs["sft"]["memory"] / Checkpoint(folder).parameter_count < 40

@@ -107,9 +107,11 @@ class Checkpoint:
     def generation_precision(self) -> str:
         return "int8" if self.generates_in_int8 else self.precision
 
-    @property
+    @cached_property
     def text_config(self) -> Any:
-        return self.config.get_text_config()
+        """Where layers differ, as Gemma 4's do, the first stands for all."""
+        config = self.config.get_text_config()
+        return config.per_layer_config[0] if getattr(config, "is_heterogeneous", False) else config
 
     @property
     def context_length(self) -> int | None:

@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -160,20 +160,21 @@ def generation_memory(
     beside: Iterable[Engine] = (),
 ) -> Iterator[MemoryEstimate]:
     """`model` is one of the run's by name, or another. The recipe's `section` may set its `max_tokens` and
-    `precision`. The models `beside` it are loaded at the same time."""
+    `precision`. The models `beside` it are called too, and only vLLM lets them take turns."""
     if not (loaded := [each for each in (weights_of(setup, one) for one in (model, *beside)) if each]):
         return
     from thinkshape.training import memory
 
     asked = longest_prompt(setup, problems, prompt)
 
-    def estimate(recipe: Recipe, machine: "Machine") -> "Memory":
-        own, (first, *others) = getattr(recipe, section), loaded
-        longest = first.checkpoint.within_context(asked + (getattr(own, "max_tokens", None) or cap))
+    def estimate(weights: "Weights", recipe: Recipe, machine: "Machine") -> "Memory":
+        own, take_turns = getattr(recipe, section), machine.uses_vllm(recipe.hardware or Hardware())
+        others = [each for each in loaded if each is not weights and not take_turns]
+        longest = weights.checkpoint.within_context(asked + (getattr(own, "max_tokens", None) or cap))
         place = place_of(setup, recipe, machine, getattr(own, "precision", None), others)
-        return memory.generation_memory(first, place, sequences, memory.Lengths(asked, longest))
+        return memory.generation_memory(weights, place, sequences, memory.Lengths(asked, longest))
 
-    yield estimate
+    yield from (partial(estimate, weights) for weights in loaded)
 
 
 def weights_of(setup: Setup, model: str | Engine) -> "Weights | None":

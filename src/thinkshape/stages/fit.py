@@ -137,9 +137,9 @@ class Fit:
                 f"{gigabytes(size.limit)} that it can have {where}."
             )
         cure, left = self._cure()
-        options = " ".join(f"--set {key}={json.dumps(value).strip(chr(34))}" for key, value in cure.items())
+        options = " ".join(f"--set {key}={json.dumps(value)}" for key, value in cure.items()).replace('"', "")
         if left != too_large:
-            yield f"{'The other stages fit' if left else 'All stages fit'} with: {options}"
+            yield f"{'The rest' if left else 'The estimate'} fits with: {options}"
         if left:
             kinds = dict.fromkeys(stage.kind for label, stage, _ in self._steps if label in left)
             yield (
@@ -189,7 +189,10 @@ class Fit:
             yield every
             yield from (every | {"hardware.strategy": strategy} for strategy in ("fsdp", "zero3"))
             yield every | {"hardware.strategy": "zero3", "hardware.offload": True}
-        yield {"precision": "auto" if machine.gpus else "native"}
+        if not any(
+            stage.summary(setup.store) for _, stage, setup in self._plan.steps
+        ):  # It renames them all.
+            yield {"precision": "auto" if machine.gpus else "native"}
         yield from ({f"{kind}.lora": True} for kind, settings in trainings.items() if not settings.lora)
         yield {"hardware.vllm": False}
         yield from ({f"{kind}.lora.bits": 4} for kind in trainings if machine.gpus)

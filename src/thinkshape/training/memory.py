@@ -216,9 +216,11 @@ class TrainingProcess:
         rows = settings.micro_batch(min(self._processes, settings.sequences_per_step))
         hidden, heads = config.hidden_size, getattr(config, "num_attention_heads", 0)
         queries = heads * (getattr(config, "head_dim", None) or hidden // max(heads, 1))
-        layers = min((settings.lora and settings.lora.last_layers) or math.inf, config.num_hidden_layers)
+        depth = getattr(config, "num_hidden_layers", 1)
+        layers = min((settings.lora and settings.lora.last_layers) or math.inf, depth)
         # What one layer keeps of a token for the backward pass. The norms keep float32 in any case.
-        mlp = getattr(config, "intermediate_size", 4 * hidden)
+        mlp = getattr(config, "intermediate_size", None)
+        mlp = mlp if isinstance(mlp, int) else 4 * hidden
         layer = (1.3 + size / 2) * (12 * hidden + 8 * queries + 5 * mlp)
         layer += heads * length * (FLOAT32 + size) * (settings.attention_kernel == "eager")
         # Between layers, numbers are in the format of the embeddings.
