@@ -169,6 +169,8 @@ def generation_memory(
 
     def estimate(weights: "Weights", recipe: Recipe, machine: "Machine") -> "Memory":
         own, take_turns = getattr(recipe, section), machine.uses_vllm(recipe.hardware or Hardware())
+        if own is False:  # The stage is switched off.
+            return memory.Memory(0, 0, machine.memory_of_each(1))
         others = [each for each in loaded if each is not weights and not take_turns]
         longest = weights.checkpoint.within_context(asked + (getattr(own, "max_tokens", None) or cap))
         place = place_of(setup, recipe, machine, getattr(own, "precision", None), others)

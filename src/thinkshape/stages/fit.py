@@ -136,6 +136,8 @@ class Fit:
                 f"{label} needs {needs} {gigabytes(size.most)} in each process, and {fate} not fit the "
                 f"{gigabytes(size.limit)} that it can have {where}."
             )
+        if any(self._sizes[label].least <= self._sizes[label].limit for label in worst.values()):
+            yield "The upper figure is for texts at their cap, and for a trained model that needs float32."
         cure, left = self._cure()
         options = " ".join(f"--set {key}={json.dumps(value)}" for key, value in cure.items()).replace('"', "")
         if left != too_large:
@@ -198,6 +200,7 @@ class Fit:
         yield from ({f"{kind}.lora.bits": 4} for kind in trainings if machine.gpus)
         if recipe.evaluate:
             yield {"evaluate.precision": "auto" if machine.gpus else "int8"}
+        yield {"general_check": False}
         if recipe.attention:
             yield {"attention": None}
         sections = [key for key in ("evaluate", "traces", "grpo", "sft") if getattr(recipe, key)]
