@@ -205,7 +205,7 @@ def tune(
             if not (ways := [each for each in ways if each.name not in left_out]):
                 raise UserError(f"{CANNOT_CONTINUE} Name a --candidate that needs none, such as no-thinking.")
         together = Policy(None, {each.name: each.decoding for each in ways if each.decoding})
-        others = other_engines(together, model, engines, batch_size)
+        others = other_engines(together, model, engines.on_every_gpu(vllm), batch_size)
         baseline = Evaluation(problems + held, prompt, settings, Decoding(), seed, None, checker)
         trials = ModelTrials(baseline, ways, Caller(engine, SavedCalls(folder / CALLS), budget, others))
         held_from = trials.place_of(len(problems)) if held else None
