@@ -31,6 +31,7 @@ SEQUENCES = [[5, 6, 7, 8, 9], [5, 6, 7, 3], [9, 4, 4, 4, 4, 4, 2], [5, 6, 7, 8, 
 UNSUPPORTED = [
     ("gpt2", {}),
     ("mistral", {"sliding_window": 3}),
+    ("gemma4_text", {"sliding_window": 3, "vocab_size_per_layer_input": 40, "global_head_dim": 16}),
     ("qwen3_5_text", {f"linear_{part}_head_dim": 4 for part in ("key", "value")}),
     ("llama", {"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}),
 ]

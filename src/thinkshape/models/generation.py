@@ -107,6 +107,8 @@ class PaddedDecoder:
 
 def cached_numbers(config: Any) -> int:
     """The keys and values of one token. A model without attention has none."""
+    if getattr(config, "is_heterogeneous", False):  # As Gemma 4, whose layers differ in width.
+        return sum(map(cached_numbers, config.per_layer_config)) // int(config.num_hidden_layers)
     if not (heads := getattr(config, "num_attention_heads", None)):
         return 0
     width = getattr(config, "head_dim", None) or config.hidden_size // heads
