@@ -1,51 +1,66 @@
-"""How many worked solutions the rule-based teacher keeps, and how the guarded reward scores its graphs.
+"""How many right solutions the graph rules keep, in how many tokens, and whether the guarded reward pays them.
 
-python benchmarks/teacher_yield.py gsm8k_train_first2000.jsonl.gz
+python benchmarks/teacher_yield.py DATA_FOLDER --show 20
+
+`--show` prints that many graphs of the MATH traces, drawn by seed.
 """
 
 import argparse
-import re
+import random
 from collections import Counter
-from dataclasses import replace
-from statistics import mean
+from pathlib import Path
+from statistics import median
 
-from thinkshape.core.errors import Rejected
-from thinkshape.data.generator import generate_problems
+from public_data import read
+from tokenizers import Tokenizer
+
+import thinkshape as ts
+from thinkshape.core.thinking import split
 from thinkshape.data.problems import load_problems
-from thinkshape.methods.graph import GraphMethod
-from thinkshape.tasks.base import Problem
 
 
-def report(name: str, problems: list[Problem]) -> None:
-    method = GraphMethod()
-    rejected: Counter[str] = Counter()
-    scores: dict[str, list[float]] = {"chains": [], "merges": []}
+def report(name: str, problems: list[ts.Problem], tokenizer: Tokenizer) -> list[tuple[ts.Problem, str]]:
+    method, rejected, kept = ts.GraphMethod(), Counter[str](), []
     for problem in problems:
         try:
-            completion = method.annotate(problem)
-        except Rejected as rejection:
+            kept.append((problem, method.annotate(problem)))
+        except ts.Rejected as rejection:
             rejected[rejection.reason] += 1
-            continue
-        has_merge = re.search(r"^\w+ & ", completion, re.MULTILINE)
-        scores["merges" if has_merge else "chains"].append(
-            method.score(problem, completion).metrics["graph_score"]
-        )
-    kept = scores["chains"] + scores["merges"]
-    print(f"{name}: kept {len(kept)} of {len(problems)} ({len(kept) / len(problems):.1%})")
-    for shape, values in {"all": kept, **scores}.items():
-        if values:
-            print(f"  mean graph score, {shape}: {mean(values):.3f} (n = {len(values)})")
-    for reason, count in rejected.most_common():
-        print(f"  rejected, {reason}: {count}")
+    paid = sum(method.score(*row).metrics["graph_score"] for row in kept)
+    print(f"{name}: kept {len(kept)} of {len(problems)}; {paid:.0f} earn the graph term; {dict(rejected)}")
+    for part, text in {"whole": str, "thinking": lambda text: split(text).thinking}.items():
+        pairs = [
+            [len(tokenizer.encode(text(t))) for t in (problem.trace, target)] for problem, target in kept
+        ]
+        before, after = map(sum, zip(*pairs, strict=True))
+        if all(old for old, _ in pairs):
+            shares = [new / old for old, new in pairs]
+            print(
+                f"  {part}: {before} -> {after} tokens ({after / before:.1%}); median {median(shares):.1%}; "
+                f"{sum(share < 1 / 3 for share in shares)} rows under a third"
+            )
+    return kept
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", help="a file of problems with worked solutions")
-    problems = load_problems(parser.parse_args().source)
-    report("as given", problems)
-    report("without notes", [replace(p, trace=re.sub(r"<<.*?>>", "", p.trace or "")) for p in problems])
-    report("generated", generate_problems("train", 1000))
+    parser.add_argument("data", type=Path, help="the folder of the public data")
+    parser.add_argument("--show", type=int, default=0)
+    parser.add_argument("--tokenizer", default="HuggingFaceTB/SmolLM3-3B", help="a hub id")
+    options = parser.parse_args()
+    tokenizer, kept = Tokenizer.from_pretrained(options.tokenizer), {}
+    traces = [
+        ts.Problem(row["problem"], row["answer"].rpartition("#### ")[2], row["id"], trace=row["response"])
+        for row in read(options.data / "traces/math_gsm8k_traces.jsonl.gz")
+    ]
+    for name in ("math500", "gsm8k"):
+        own = [problem for problem in traces if problem.id.startswith(name)]
+        right = [problem for problem in own if ts.grade(problem.trace, problem.answer)]
+        kept[name] = report(f"{name}, right traces of {len(own)}", right, tokenizer)
+    solutions = load_problems(str(options.data / "benchmarks/gsm8k_train_first2000.jsonl.gz"))
+    report("GSM8K's own solutions", solutions, tokenizer)
+    for problem, target in random.Random(0).sample(kept["math500"], options.show):
+        print(f"\n{problem.id}: {problem.question}\n{target}")
 
 
 if __name__ == "__main__":

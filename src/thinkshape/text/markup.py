@@ -45,7 +45,7 @@ _COMMAND = re.compile(
     rf"\\[dt]?frac ?\{{(?P<top>{_INSIDE})\}} ?\{{(?P<bottom>{_INSIDE})\}}|\\sqrt ?\{{(?P<root>{_INSIDE})\}}"
     rf"|\\(?:text(?:bf|it|rm)?|math(?:bf|rm|it)|mbox|boxed|operatorname) ?\{{(?P<text>{_INSIDE})\}}"
 )
-_ATOM = re.compile(r"[\d.]+!?|d?\w(?:[_^]\w|!)?")
+_ATOM = re.compile(r"√?[\d.]+!?|d?\w(?:[_^]\w|!)?")
 # Beside anything else, as in \frac{2}{3}x, a fraction needs brackets.
 _SIGN = r"-+*×·=≈<>≤≥≠→±,;:\u3000-\uffef"
 _FREE_BEFORE = re.compile(rf"(?:^|[{_SIGN}(\[{{⟨$]|(?<![\\\w])(?!sin|cos|tan|log|ln)[^\W\d]{{2,}} ) *$")

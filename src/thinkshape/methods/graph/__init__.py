@@ -31,7 +31,7 @@ class GraphMethod(Method):
     `reward` is "guarded" or "paper". `step_credit` pays a wrong answer for the reference solution's
     intermediate values that it reaches; it is on by default for "guarded" only. `weights` replaces the
     weight of any of the terms task, graph, format and length; the weight of length is negative. With
-    `sentences`, the rules also keep the sentences that only restate the question. `reply` is "short" or
+    `sentences`, the rules also keep opening sentences that only restate the question. `reply` is "short" or
     "own": whether one sentence with the answer replaces a trace's boxed reply.
     """
 

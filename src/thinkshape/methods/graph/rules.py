@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import Rejected
@@ -44,9 +44,9 @@ def graph_of_trace(problem: Problem, keeps_restating: bool = False) -> Graph:
             raise Rejected("invalid graph", str(error)) from error
     question, answer = transcript(problem), problem.task.final_answer(problem.answer)
     steps = _source(problem, parts, answer)
-    # Before its first equation, a solution often repeats the question's numbers, or gives the answer away.
-    first = 0 if keeps_restating else next((at for at, step in enumerate(steps) if step.is_work), 0)
-    steps[:first] = [s for s in steps[:first] if not s.numbers or _adds_to(f"{question}\n{answer}", s)]
+    if not keeps_restating and any(step.is_work for step in steps):
+        # A solution often opens by repeating the question, or by giving the answer away.
+        steps = list(dropwhile(lambda step: not _adds_to(f"{question}\n{answer}", step), steps))
     steps = _up_to_answer(steps, problem, answer, bool(parts.thinking)) if answer else steps
     if not steps:
         raise Rejected("no working", "the solution has no step but its answer")
@@ -82,9 +82,9 @@ def _read(text: str) -> list[Step]:
 
 
 def _adds_to(known: str, step: Step) -> bool:
-    """Whether the step has a new number, a new symbol, or a fair share of new words."""
+    """Whether the step has an equation, a new number, a new symbol, or a fair share of new words."""
     new = step.numbers - given_numbers(known) or {*_SYMBOL.findall(step.label)} - {*_SYMBOL.findall(known)}
-    return bool(new) or len(step.words - content_words(known)) > len(step.words) / 4
+    return step.is_work or bool(new) or len(step.words - content_words(known)) > len(step.words) / 4
 
 
 def _up_to_answer(steps: list[Step], problem: Problem, answer: str, has_own_reply: bool) -> list[Step]:
@@ -104,8 +104,7 @@ def _up_to_answer(steps: list[Step], problem: Problem, answer: str, has_own_repl
     said = [at for at, step in enumerate(steps) if not says_nothing(step.label.replace(written, ""))]
     steps = steps[said[0] : said[-1] + 1] if said else []
     for end, (step, after) in enumerate(pairwise(steps), 1):
-        is_echo = end == len(steps) - 1 and not after.is_work
-        is_echo = is_echo and not _adds_to(f"{problem.question}\n{step.label}", after)
+        is_echo = end == len(steps) - 1 and not _adds_to(f"{problem.question}\n{step.label}", after)
         # "x = 1 or x = 3" has not settled on 3, so its check is part of the work.
         if (is_echo or _CHECK.match(after.label)) and ends_on_it(step) and not _TWO_VALUES.search(step.label):
             return steps[:end]

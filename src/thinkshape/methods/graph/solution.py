@@ -20,7 +20,8 @@ _ALIGNMENT = re.compile(r"(?<!\\)&|\\(?:begin|end)\{(?:align|gather|split)\w*\*?
 _TABLE = re.compile(r"^ *\|(.+)\n *\|[-:| ]+\n((?: *\|.+\n?)+)", re.MULTILINE)
 _HEADING = re.compile(r"\s*(?:#{1,6} .*|(?:[-*] |\d+\. )?\*\*[^*=]+\*\*\s*)")
 _LIST_MARK = re.compile(
-    r"^\s*(?:(?:#{1,6}|[-+*•>]) +)*(\*\*)?(?:(?:Step \d+ ?[:.]|\d{1,2}(?:[.)] |、))(?! *$))?", re.IGNORECASE
+    r"^\s*(?:(?:#{1,6}|[-+*•>]) +)*(\*\*)?(?:(?:Step \d+\** ?[:.]|\d{1,2}(?:[.)] |、))(?! *$))?",
+    re.IGNORECASE,
 )
 _CONNECTIVE = re.compile(r"^(?:(?:So|Thus|Therefore|Hence|First|Next|Then|Now|Finally|Okay)?[,;] )+")
 # A number, a sign, a variable, or a small word that changes what is said.
