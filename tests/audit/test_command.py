@@ -72,7 +72,7 @@ def test_the_default_sample_has_fewer_long_outputs_and_says_so(cli, own, write):
 def test_problems_with_traces_are_annotated(audit, write):
     rows = [{"question": "Add 13 and 29.", "answer": "42", "trace": t} for t in ("It is 42.", "13 + 29 = 42")]
     counts = audit("graph", write(rows))["originals"]
-    assert (counts["kind"], counts["attacked"], counts["skipped"]) == ("annotations", 1, {"no arithmetic": 1})
+    assert (counts["kind"], counts["attacked"], counts["skipped"]) == ("annotations", 1, {"no working": 1})
 
 
 def test_a_verifier_decides_what_is_right(audit, own, write):

@@ -64,6 +64,7 @@ def test_the_whole_target():
             "x = 4 or x = 24. Check: 4 is too small, which leaves 24.",
             ["x = 4 or x = 24", "Check: 4 is too small, which leaves 24"],
         ),
+        ("Ann has no spare pens.\n2. **Step 2:** 4 * 6 = 24", ["Ann has no spare pens", "4 * 6 = 24"]),
         ("每盒6支。共有4×6=24支。", ["每盒6支", "共有4×6=24支"]),
     ],
 )

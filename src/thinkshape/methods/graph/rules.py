@@ -82,9 +82,11 @@ def _read(text: str) -> list[Step]:
 
 
 def _adds_to(known: str, step: Step) -> bool:
-    """Whether the step has an equation, a new number, a new symbol, or a fair share of new words."""
-    new = step.numbers - given_numbers(known) or {*_SYMBOL.findall(step.label)} - {*_SYMBOL.findall(known)}
-    return step.is_work or bool(new) or len(step.words - content_words(known)) > len(step.words) / 4
+    """Whether the step has an equation, or a number, a word or a symbol that is new."""
+    symbols = set(_SYMBOL.findall(step.label)).difference(_SYMBOL.findall(known))
+    return bool(
+        step.is_work or step.numbers - given_numbers(known) or step.words - content_words(known) or symbols
+    )
 
 
 def _up_to_answer(steps: list[Step], problem: Problem, answer: str, has_own_reply: bool) -> list[Step]:

@@ -19,10 +19,7 @@ _ROW_END = re.compile(r"\\\\(?:\[\w{1,6}\])?")
 _ALIGNMENT = re.compile(r"(?<!\\)&|\\(?:begin|end)\{(?:align|gather|split)\w*\*?\}")
 _TABLE = re.compile(r"^ *\|(.+)\n *\|[-:| ]+\n((?: *\|.+\n?)+)", re.MULTILINE)
 _HEADING = re.compile(r"\s*(?:#{1,6} .*|(?:[-*] |\d+\. )?\*\*[^*=]+\*\*\s*)")
-_LIST_MARK = re.compile(
-    r"^\s*(?:(?:#{1,6}|[-+*•>]) +)*(\*\*)?(?:(?:Step \d+\** ?[:.]|\d{1,2}(?:[.)] |、))(?! *$))?",
-    re.IGNORECASE,
-)
+_LIST_MARK = re.compile(r"^\s*(?:(?:(?:#{1,6}|[-+*•>]|\d{1,2}[.)]) |\d、|\*\*|Step \d+\**[:.]) *(?=\S))*")
 _CONNECTIVE = re.compile(r"^(?:(?:So|Thus|Therefore|Hence|First|Next|Then|Now|Finally|Okay)?[,;] )+")
 # A number, a sign, a variable, or a small word that changes what is said.
 _SUBSTANCE = re.compile(r"[\d=<>≤≥√π\\]|(?<!['’])\b(?![aI]\b)\w\b|n['’]t|\b(?i:no|not|or|yes|true|two|one)\b")
@@ -83,9 +80,7 @@ def _pieces(text: str) -> Iterator[str]:
 
 def _sentences(prose: str) -> Iterator[str]:
     for written in prose.splitlines():
-        line = re.sub(
-            r"^(\W{0,2}[A-Z])\. ", r"\1) ", _LIST_MARK.sub(r"\1", written)
-        )  # "B." ends no sentence.
+        line = re.sub(r"^(\W{0,2}[A-Z])\. ", r"\1) ", _LIST_MARK.sub("", written))  # "B." ends no sentence.
         if _HEADING.fullmatch(written) and "\\boxed" not in written:
             yield plain_text(line).rstrip(".:：") + ":"
             continue
