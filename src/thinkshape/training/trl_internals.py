@@ -5,7 +5,7 @@ take the packed path wherever it gives what TRL's own would.
 """
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -59,9 +59,12 @@ class _Weights:
         # ZeRO-3 would save its bfloat16 copy. The float32 weights are the optimiser's.
         from deepspeed.utils import safe_get_full_fp32_param
 
-        parameters = self.accelerator.unwrap_model(self.model).named_parameters()
-        gathered = ((name, safe_get_full_fp32_param(each)) for name, each in parameters if each.requires_grad)
+        model = self.accelerator.unwrap_model(self.model)
+        trained = ((name, each) for name, each in model.named_parameters() if each.requires_grad)
+        gathered = ((name, safe_get_full_fp32_param(each)) for name, each in trained)
         weights = {name: weight.cpu() for name, weight in gathered if self.is_world_process_zero()}
+        saved = model.state_dict()
+        weights |= {name: buffer.cpu() for name, buffer in model.named_buffers() if name in saved}
         if self.is_world_process_zero():
             self._save(str(folder), state_dict=weights)
         return folder
@@ -82,8 +85,15 @@ class _Weights:
                 model = LocalModel(start, weights, batch_size)
                 yield Team(model, self.accelerator, during=lambda: self._in_step(weights))
 
-    def _in_step(self: Any, model: Any) -> AbstractContextManager[None]:
-        return in_step(model) if self.is_fsdp_enabled or self.is_deepspeed_enabled else nullcontext()
+    @contextmanager
+    def _in_step(self: Any, model: Any) -> Iterator[None]:
+        with in_step(model) if self.is_fsdp_enabled or self.is_deepspeed_enabled else nullcontext():
+            yield
+        # ZeRO-3 fetches ahead what the last passes used. TRL's loss gathers the head itself, and would fail.
+        if self.is_deepspeed_enabled and self.deepspeed.zero_optimization_partition_weights():
+            fetcher = self.deepspeed.optimizer.parameter_offload.get_param_coordinator()
+            if not fetcher.is_invalid_trace():
+                fetcher._invalidate_trace()
 
     @contextmanager
     def as_saved(self: Any) -> Iterator[Any]:
