@@ -37,7 +37,7 @@ def main() -> None:
         parser.error(f"there is no part {unknown.pop()}")
     if "vllm" in options.parts and not find_spec("vllm"):
         parser.error("vLLM is not installed")
-    os.environ["HF_HUB_OFFLINE"] = "1"
+    os.environ |= {"HF_HUB_OFFLINE": "1"} | ({"CUDA_VISIBLE_DEVICES": ""} if options.small else {})
     import torch
 
     has_gpu = torch.cuda.is_available()

@@ -18,7 +18,7 @@ from transformers import GenerationConfig
 from work import Work, now, reward, seconds_after_first_step
 
 from thinkshape.core.settings import Grpo, Lora, Sft, Training
-from thinkshape.models.hardware import device, free_memory
+from thinkshape.models.hardware import device, free_memory, gpu_memory
 from thinkshape.models.local import LocalModel
 from thinkshape.training.config import attention_kernel, lora_config
 from thinkshape.training.trainer import PAPERS_OBJECTIVE
@@ -59,6 +59,7 @@ def grpo(folder: Path, small: bool) -> Results:
     work = Work.of(folder, small)
     settings = Grpo(lora=Lora(), steps=2, prompts_per_step=work.scaled(8, by=4), max_tokens=work.scaled(384))
     work.stop_after_about(settings.cap // 2)
+    is_short = not small and gpu_memory() < 60e9  # TRL is faster with no checkpointing, where that fits.
 
     def rate(trainer: Any) -> float:
         seconds = seconds_after_first_step(trainer)
@@ -66,13 +67,13 @@ def grpo(folder: Path, small: bool) -> Results:
 
     def stock(**options: Any) -> float:
         options |= {"max_steps": 2, "beta": settings.beta, "max_completion_length": settings.cap}
-        options |= {"num_generations": settings.group_size, "activation_checkpointing": False}
+        options |= {"num_generations": settings.group_size, "activation_checkpointing": is_short}
         config = _stock_config(GRPOConfig, work, settings, 8, **PAPERS_OBJECTIVE, **options)
         prompts = [work.start.chat.render(each) for each in work.conversations(2 * settings.prompts_per_step)]
         rows = Dataset.from_dict({"prompt": prompts})
         return rate(GRPOTrainer(_stock_model(work), reward, config, rows, None, work.start.chat.tokenizer))
 
-    others = {"TRL with no checkpointing": stock}
+    others = {"TRL": stock}
     if device() == "cuda":
         others["TRL with continuous batching"] = partial(stock, use_transformers_continuous_batching=True)
     return _race(lambda: rate(work.grpo(settings)), others)
