@@ -1,9 +1,9 @@
 """The proxy's endpoints, and the requests that it refuses."""
 
 import asyncio
+from _thread import start_new_thread
 from collections.abc import Callable
 from contextlib import suppress
-from threading import Thread
 from urllib.parse import urlsplit
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -73,7 +73,7 @@ class _InThread:
                 loop.call_soon_threadsafe(parts.put_nowait, part)
 
         exchange = Exchange(self._proxy, scope["headers"], put)
-        Thread(target=self._work, args=(exchange, content), daemon=True).start()
+        start_new_thread(self._work, (exchange, content))  # Thread.start would hold up every stream.
         # After the body, all that can be received is that the client has gone.
         gone = asyncio.ensure_future(receive())
         gone.add_done_callback(lambda _: exchange.client.hang_up())
