@@ -70,7 +70,11 @@ class SftStage(TrainingStage):
         lengths = set(self._lengths(setup))
         if not setup.store.done(self.inputs["rows"]):
             return lambda given: (0, min(max(lengths), given.max_tokens))
-        return lambda given: (kept := max(each * (each <= given.max_tokens) for each in lengths), kept)
+        # A cap that drops every row is no cure.
+        return lambda given: (
+            kept := max((each for each in lengths if each <= given.max_tokens), default=max(lengths)),
+            kept,
+        )
 
     def _lengths(self, setup: Setup) -> Iterator[int]:
         """Until there are rows, each solution stands in for what the teacher will make of it."""
