@@ -1,4 +1,4 @@
-"""How many right solutions the graph rules keep, in how many tokens, and whether the guarded reward pays them.
+"""How many right solutions the graph rules keep, in how many tokens, and how many the reward pays.
 
 python benchmarks/teacher_yield.py DATA_FOLDER --show 20
 

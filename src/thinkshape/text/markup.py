@@ -5,6 +5,10 @@ from html.entities import name2codepoint
 
 # As in pandoc, two dollars are money if the second follows a space or comes before a digit.
 INLINE_MATH = re.compile(r"\\\((.{1,600}?)\\\)|(?<!\\)\$(?!\s)([^$\n]{1,600})(?<![\s\\])\$(?! ?\.?\d)")
+GRID = re.compile(
+    r"\\begin\{(cases|array|\w?matrix)\}(?:(?<=array\})\{[^{}]*\})?(.{0,2000}?)\\end\{\1\}", re.DOTALL
+)
+ROW_END = re.compile(r"\\\\(?:\[\w{1,6}\])?")
 
 _SIGNS = {
     **{name: chr(code) for name, code in name2codepoint.items() if "Α" <= chr(code) <= "ω"},
@@ -53,12 +57,20 @@ _FREE_AFTER = re.compile(rf" *(?:$|[{_SIGN})\]}}⟩.]|\\text|\\\}})| +(?!sin|cos
 
 
 def plain_text(text: str) -> str:
-    text = INLINE_MATH.sub(lambda math: (math[1] or math[2]).strip(), " ".join(text.split()))
+    text = INLINE_MATH.sub(
+        lambda math: (math[1] or math[2]).strip(), " ".join(GRID.sub(in_one_line, text).split())
+    )
     for decoration, plain in _DECORATION.items():
         text = re.sub(decoration, plain, text)
     text = re.sub(r"\\([a-zA-Z]+)", lambda command: _SIGNS.get(command[1], command[0]), text)
     text = re.sub(r"\\(?=[{}])", "", _COMMAND.sub(_spelt_out, text))
     return re.sub(r" (?=[,.:)](?!\d|\.))|(?<=\() ", "", " ".join(text.split()))
+
+
+def in_one_line(grid: re.Match[str]) -> str:
+    rows = (", ".join(cell.strip(" \n,") for cell in row.split("&")) for row in ROW_END.split(grid[2]))
+    brackets = {"cases": "{%s}", "vmatrix": "det[%s]", "array": "%s"}.get(grid[1], "[%s]")
+    return brackets % " ".join("; ".join(filter(None, rows)).split())
 
 
 def _spelt_out(command: re.Match[str]) -> str:

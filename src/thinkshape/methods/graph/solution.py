@@ -4,18 +4,14 @@ import re
 from collections.abc import Iterator
 
 from thinkshape.text import content_words, read_calculations, read_value, sentence_spans
-from thinkshape.text.markup import INLINE_MATH, plain_text
+from thinkshape.text.markup import GRID, INLINE_MATH, ROW_END, in_one_line, plain_text
 
 _NOTE = re.compile(r"<<([^<>=\n]*)=[^<>\n]*>>")
-_GRID = re.compile(
-    r"\\begin\{(cases|array|\w?matrix)\}(?:(?<=array\})\{[^{}]*\})?(.{0,2000}?)\\end\{\1\}", re.DOTALL
-)
 _DISPLAY = re.compile(
     r"(?<!\\)\\\[(.{0,4000}?)\\\]|\$\$(.{0,4000}?)\$\$|```\w*(?P<code>.{0,4000}?)```"
     r"|\\begin\{(?:align|equation|gather|eqnarray)\*?\}(.{0,4000}?)\\end\{\w+\*?\}",
     re.DOTALL,
 )
-_ROW_END = re.compile(r"\\\\(?:\[\w{1,6}\])?")
 _ALIGNMENT = re.compile(r"(?<!\\)&|\\(?:begin|end)\{(?:align|gather|split)\w*\*?\}")
 _TABLE = re.compile(r"^ *\|(.+)\n *\|[-:| ]+\n((?: *\|.+\n?)+)", re.MULTILINE)
 _HEADING = re.compile(r"\s*(?:#{1,6} .*|(?:[-*] |\d+\. )?\*\*[^*=]+\*\*\s*)")
@@ -66,12 +62,12 @@ def without_notes(text: str) -> str:
 
 def _pieces(text: str) -> Iterator[str]:
     """In plain text, with no full stop. One that leads to the next ends in a colon."""
-    text, start = _TABLE.sub(_table_rows, _GRID.sub(_in_one_line, text)), 0
+    text, start = _TABLE.sub(_table_rows, GRID.sub(in_one_line, text)), 0
     for display in _DISPLAY.finditer(text):
         prose = text[start : display.start()].rstrip()
         is_unfinished = prose and not re.search(r"[.!?:。：][*\s]*$", prose[-9:])
         yield from _sentences(prose.rstrip(",，") + ":" if is_unfinished else prose)
-        rows = _ROW_END.split(_ALIGNMENT.sub("", "".join(display.groups(""))))
+        rows = ROW_END.split(_ALIGNMENT.sub("", "".join(display.groups(""))))
         code = " ".join((display["code"] or "").split())
         yield from [code] if code else (plain_text(row).rstrip(".,; ") for row in rows)
         start = display.end()
@@ -99,12 +95,6 @@ def _continuation(step: str, piece: str) -> str | None:
 
 def _is_open(side: str) -> bool:
     return read_value(side) is None or bool(re.search(r"\S [-+*/×·÷x] \S", side))
-
-
-def _in_one_line(grid: re.Match[str]) -> str:
-    rows = (", ".join(cell.strip(" \n,") for cell in row.split("&")) for row in _ROW_END.split(grid[2]))
-    brackets = {"cases": "{%s}", "vmatrix": "det[%s]", "array": "%s"}.get(grid[1], "[%s]")
-    return brackets % " ".join("; ".join(filter(None, rows)).split())
 
 
 def _table_rows(table: re.Match[str]) -> str:
