@@ -68,7 +68,7 @@ def test_any_thinking_earns_the_whole_format_and_repeating_it_earns_less(thought
 @pytest.mark.parametrize("method", [each for name, each in BUILT_IN.items() if name != "trim"])
 def test_each_reward_states_its_revision_and_its_scaling(method):
     stated = [(each.revision, each.scale_rewards) for each in (method(), method("paper"))]
-    assert stated == [(2, "batch"), (1, "group")]
+    assert stated == [(3 if method is ts.GraphMethod else 2, "batch"), (1, "group")]
 
 
 def test_a_users_subclass_is_known_by_its_file_and_may_take_a_teacher(tmp_path):

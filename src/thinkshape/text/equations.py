@@ -46,8 +46,12 @@ class Calculation:
     @property
     def text(self) -> str:
         """The equation in plain text, with no units."""
-        result = f" {'≈' if self.approximate else '='} {self.result.text}" if self.result else ""
-        return self.expression.text + result
+        if self.result is None:
+            return self.expression.text
+        right = self.result.text
+        if self.result.operators == ("/",):  # Written tight, a fraction reads as a result.
+            right = right.strip("()").replace(" ", "")
+        return f"{self.expression.text} {'≈' if self.approximate else '='} {right}"
 
 
 @dataclass
