@@ -19,8 +19,8 @@ _TOKEN = re.compile(
 _BLANK = re.compile(r"(?:[\s{}.?~]|\\[ ,;!]|\\(?:text|q?quad|[lc]?dots|boxed))*+")
 # What may stand before a box, or between two, in a bare answer such as `$x = \boxed{2}$ or $x = \boxed{3}$`.
 _GLUE = re.compile(r"(?:[\s$,;{}]|\\[\[\](),; ]|\\(?:text|q?quad)|and\b|or\b|[A-Za-z](?:_\w)?\s*=)*+")
-# GSM8K's markers, on a solution's last line. Further up, `####` is a Markdown heading.
 CALCULATOR_NOTE = re.compile(r"<<[^<>\n]*=[^<>\n]*>>")  # As in GSM8K's solutions.
+# GSM8K's markers, on a solution's last line. Further up, `####` is a Markdown heading.
 _MARKER = re.compile(r"(?:(?<!#)####|\nA:)\s*+([^#\n]*)\Z")
 
 _CUE = re.compile(

@@ -42,8 +42,7 @@ class TextTask(Task):
         if phrases.same(answer, reference):
             return Verdict(True, answer)
         if not find_boxes(reply):
-            prompt = " ".join(str(turn.get("content")) for turn in problem.messages)
-            return Verdict(_holds(answer, reference, prompt), answer)
+            return Verdict(_holds(answer, reference), answer)
         # A box holds the answer and no more. As in math, it may list names in any order.
         return Verdict(bool(_NAMES.fullmatch(reference)) and _MATH.agree(answer, reference), answer)
 
@@ -65,16 +64,13 @@ class TextTask(Task):
             return _MATH.agree(short, long)
         if phrases.word_count(short) > SHORT_ANSWER_WORDS:
             return None
-        return phrases.same(short, long) or (not find_boxes(its_reply) and _holds(long, short, question))
+        return phrases.same(short, long) or (not find_boxes(its_reply) and _holds(long, short))
 
 
-def _holds(sentence: str, phrase: str, prompt: str) -> bool:
-    """West Virginia is not Virginia, but "Paris, France" is Paris, unless the prompt offers it."""
-    name = re.escape(phrase)
-    if re.search(rf"\b{_ANOTHER_PLACE} {name}", sentence):
-        return False
-    if phrase[:1].isupper() and phrase.casefold() not in prompt.casefold():
-        sentence = re.sub(rf"(?<=[a-z] {name}), [A-Z]\w+(?: [A-Z]\w+)?(?=\.$)", "", sentence)
+def _holds(sentence: str, phrase: str) -> bool:
+    """Only a judge can tell "Paris, France" from the hedge "Paris, Lyon", so neither holds Paris."""
+    if re.search(rf"\b{_ANOTHER_PLACE} (?=[A-Z])(?i:{re.escape(phrase)})", sentence):
+        return False  # West Virginia is not Virginia.
     if phrases.same(phrase, "no") and re.search(r"\b[Nn]o \w", sentence):
         return False  # As in "there is no doubt".
     return phrases.asserts(sentence, phrase)
