@@ -1,11 +1,9 @@
 """Where the tokens go: the usual output and the tail, and what hindsight shows to have been spare."""
 
 import heapq
-import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,21 +12,16 @@ from thinkshape.analysis.prices import MILLION, Prices
 from thinkshape.core import thinking
 from thinkshape.data.outputs import model_of
 from thinkshape.runs.records import Output, Record, Tally, Totals
-from thinkshape.tasks import Problem, task_for
+from thinkshape.tasks import task_for
 from thinkshape.tasks.grading import read_reply
-from thinkshape.tasks.mentions import Mention, find_mentions
 from thinkshape.tasks.phrases import word_count
-from thinkshape.tasks.prompts import transcript
-from thinkshape.tasks.settled import first_reached
-from thinkshape.text import canonical_value
+from thinkshape.tasks.settled import first_appeared
 
 COSTLIEST = 5
 # No token is shorter than a byte, but a server also counts markers that the text lacks.
 MARKER_TOKENS = 32
 # A longer answer that is not found in the thinking may be there in other words.
 SHORT_ANSWER_WORDS = 2
-
-_value = lru_cache(maxsize=4096)(canonical_value)
 
 
 class Spent(NamedTuple):
@@ -125,24 +118,9 @@ def _after_answer(output: Output) -> float | None:
         problem = replace(problem, kind=task_for(answer).name)
     elif output.grade.correct and problem.answer.casefold() in answer.casefold():  # A label in a sentence.
         answer = problem.answer
-    reached = first_reached(problem, thought, answer)
-    if first := next(_appearances(problem, thought[:reached], answer), reached):
+    if first := first_appeared(problem, thought, answer):
         return 1 - first / len(thought)
     return None if word_count(answer) > SHORT_ANSWER_WORDS else 0.0
-
-
-def _appearances(problem: Problem, thought: str, answer: str) -> Iterator[int]:
-    """One character, or what the prompt says too, turns up for many reasons. It counts only as a result."""
-    key = _value(answer)
-
-    def mentions(text: str) -> Iterator[Mention]:
-        found = find_mentions(text, answer)
-        return (each for each in found if _value(text[each.start : each.end]) == key)
-
-    is_common = len(answer) == 1 or any(mentions(transcript(problem)))
-    for line in re.finditer(".+", thought):
-        found = (each for each in mentions(line[0]) if each.lead < each.start or not is_common)
-        yield from (line.start() + each.end for each in found)
 
 
 class Ledger:
