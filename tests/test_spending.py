@@ -1,6 +1,7 @@
 """Where the tokens go, as `score` says it, and `show`."""
 
 import json
+import random
 from pathlib import Path
 
 import pytest
@@ -60,7 +61,9 @@ def test_shares_are_of_all_that_was_billed_and_overlap(score):
     )
     assert (found["total_tokens"], found["overflow_token_share"]) == (6000, 0.5)
     assert 0.47 < found["loop_token_share"] < 0.5 <= found["hindsight_share"] < 0.53
-    assert found["unknown_shares"] == {"after_answer": 0.5}
+    assert found["unknown_shares"] == pytest.approx(
+        {"loop": 1 / 3, "after_answer": 5 / 6, "hindsight": 1 / 3}
+    )
     assert [(each["id"], each["loops"]) for each in found["costliest"]] == [("long", True), ("vote", False)]
 
 
@@ -77,9 +80,36 @@ def test_a_loop_in_the_thinking_does_not_take_the_reply_with_it(score):
     ],
 )
 def test_what_cannot_be_seen_is_unknown(score, cli, hidden):
-    found = score([hidden])
-    assert (found["loop_token_share"], found["after_answer_share"]) == (None, None)
+    found = score([hidden], "--price", "2")
+    unknown = ("loop_token_share", "after_answer_share", "hindsight_share", "hindsight_saving")
+    assert [found[key] for key in unknown] == [None] * 4
     assert "unknown" in cli("score", "o.jsonl")[1] and not found["total_estimated"]
+
+
+@pytest.mark.parametrize(("ending", "share"), [({}, None), ({"finish_reason": "stop"}, 0)])
+def test_with_no_text_only_the_row_can_tell_of_an_overflow(score, ending, share):
+    assert score([{"correct": True, "tokens": 900} | ending])["overflow_token_share"] == share
+
+
+def test_shares_stay_within_the_whole_and_groups_add_up(score):
+    draw, rows = random.Random(0), []
+    for _ in range(120):
+        thought = "".join(draw.choices([WORK, CHECK, LOOP[:1600]], k=draw.randrange(3)))
+        made = row(thought, draw.choice(["", "42", "Hm. No.", LOOP[:1600]]), draw.choice([None, 3, 900]))
+        made |= {"thinking_tokens": draw.choice([None, 0, 2]), "discarded_tokens": draw.choice([0, 70])}
+        rows.append(made | {"team": draw.randrange(60), "prompt_tokens": draw.choice([None, 9])})
+    found = score(rows, "--by", "team", "--price", "2", "--prompt-price", "1")
+    groups = found["groups"].values()
+    for key in ("total_tokens", "cost", "prompt_cost", "hindsight_saving"):
+        assert sum(each[key] or 0 for each in groups) == pytest.approx(found[key])
+    for each in (found, *groups):
+        names = {"loop": "loop_token", "overflow": "overflow_token"}
+        shares = {
+            kind: each[f"{names.get(kind, kind)}_share"] or 0
+            for kind in (*names, "after_answer", "hindsight")
+        }
+        assert all(0 <= shares[kind] + each["unknown_shares"].get(kind, 0) <= 1 + 1e-9 for kind in shares)
+        assert max(shares.values()) == shares["hindsight"] <= 1
 
 
 def test_groups_have_their_own_lengths_and_costs(score, cli):

@@ -35,12 +35,8 @@ def score_outputs(
 ) -> Spending:
     """`source` has the problems that the outputs were joined to, if they were."""
     # Reading is cheap beside grading. A first pass finds a bad row at once, and gives the time left.
-    total, textless, ledger, unanswered = (
-        0,
-        0,
-        Ledger(prices),
-        dict.fromkeys(problem.id for problem in source),
-    )
+    total = textless = 0
+    ledger, unanswered = Ledger(prices), dict.fromkeys(problem.id for problem in source)
     for problem, _, _, has_text in starmap(SavedOutput, read()):
         total, textless = total + 1, textless + (not has_text)
         unanswered.pop(problem.id, None)
@@ -91,4 +87,4 @@ def find_outputs(file: Path, wanted: str, options: Mapping[str, Any]) -> list[Ou
 
 def _as_saved(saved: SavedOutput) -> Output:
     grade = Grade(saved.result["correct"], as_typed(saved.result.get("given")) or None)
-    return Output(saved.problem, saved.completion, grade, has_text=saved.has_text)
+    return Output(*saved[:2], grade, has_text=saved.has_text, has_ending=saved.result["has_ending"])

@@ -25,16 +25,15 @@ SHORT_ANSWER_WORDS = 2
 
 
 class Spent(NamedTuple):
-    """One output's tokens, and how many of them were spare. None is unknown.
+    """How many of one output's tokens were spare in each way, or None if it does not show.
 
-    The three kinds overlap, and `spare` counts each token once.
+    The three ways overlap, and `hindsight` counts each token once.
     """
 
-    tokens: int
     loop: float | None
-    overflow: float
+    overflow: float | None
     after_answer: float | None
-    spare: float
+    hindsight: float
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Costly:
 class Spending(Totals):
     """Shares are of `total_tokens`, which are all that were generated, and are None if no output shows them.
 
-    `unknown_shares` has the tokens of the outputs that do not, so that the true share may be that much more.
+    `unknown_shares` has the tokens that show nothing: the true share may be that much more.
     `cost` includes `prompt_cost`.
     """
 
@@ -81,10 +80,9 @@ class Spending(Totals):
 
 def spent(output: Output) -> Spent:
     """Within the thinking, and within the reply, each character has an equal share of the tokens."""
-    completion, tokens = output.completion, output.billed_tokens
-    overflow = tokens * output.overflows
+    completion, overflow = output.completion, output.billed_tokens * output.overflows
     if not output.has_text:
-        return Spent(tokens, None, overflow, None, overflow)
+        return Spent(None, overflow if output.has_ending else None, None, overflow)
     text, onset = completion.text, output.loop_onset
     end = thinking.thinking_end(text, completion.thinking_open)
     thought, reply = output.token_split
@@ -95,9 +93,18 @@ def spent(output: Output) -> Spent:
     after = None if is_hidden else _after_answer(output)
     after_answer = after and after * thought
     loop = None if is_hidden and onset is None else in_thinking + in_reply
-    return Spent(
-        tokens, loop, overflow, after_answer, overflow or max(in_thinking, after_answer or 0) + in_reply
-    )
+    return Spent(loop, overflow, after_answer, overflow or max(in_thinking, after_answer or 0) + in_reply)
+
+
+def _unknown_tokens(output: Output, found: Spent) -> dict[str, float]:
+    """Those that may or may not be spare in each way. The text of discarded tokens is never saved."""
+    tokens, discarded = output.billed_tokens, output.completion.discarded_tokens
+    unknown: dict[str, float] = {
+        "loop": tokens if found.loop is None else discarded,
+        "overflow": tokens if found.overflow is None else 0,
+        "after_answer": tokens if found.after_answer is None else discarded,
+    }
+    return unknown | {"hindsight": min(max(unknown.values()), tokens - found.hindsight)}
 
 
 def _hides_thinking(output: Output, end: int) -> bool:
@@ -131,10 +138,10 @@ class Ledger:
 
     def add(self, output: Output, own_id: str | None = None) -> None:
         """`own_id` is the one in the output's file, if its problem has another."""
-        problem, found = output.problem, spent(output)
+        problem, found, tokens = output.problem, spent(output), output.billed_tokens
         loops = output.loop_onset is not None
         named = Costly(
-            own_id or problem.id, found.tokens, model_of(problem), problem.group, loops, output.overflows
+            own_id or problem.id, tokens, model_of(problem), problem.group, loops, output.overflows
         )
         self._all.add(output, found, named)
         if problem.group:
@@ -150,29 +157,26 @@ class Ledger:
 class _Account:
     def __init__(self) -> None:
         self._tally, self._lengths, self._prompts = Tally(), Counter[int](), Counter[int | None]()
-        self._known, self._unknown = defaultdict[str, float](float), Counter[str]()
+        self._known, self._unknown = Counter[str](), Counter[str]()
         self._costliest: list[Costly] = []
         self._is_estimated = False
 
     def add(self, output: Output, found: Spent, named: Costly) -> None:
         self._tally.add(output)
         self._prompts[output.completion.prompt_tokens] += 1
-        if not found.tokens:  # A call that wrote nothing is no short output.
+        if not named.tokens:  # A call that wrote nothing is no short output.
             return
-        self._lengths[found.tokens] += 1
+        self._lengths[named.tokens] += 1
         self._is_estimated |= output.completion.tokens is None
-        for name, tokens in found._asdict().items():
-            if tokens is None:
-                self._unknown[name] += found.tokens
-            else:
-                self._known[name] += tokens
+        self._known.update({name: tokens or 0 for name, tokens in found._asdict().items()})
+        self._unknown.update(_unknown_tokens(output, found))
         self._costliest = heapq.nlargest(COSTLIEST, [*self._costliest, named], key=lambda each: each.tokens)
 
     def spending(self, prices: Prices) -> Spending:
-        known, total = self._known, round(self._known["tokens"])
+        total = sum(tokens * count for tokens, count in self._lengths.items())
+        known = {name: tokens for name, tokens in self._known.items() if self._unknown[name] < total}
         prompts = sum(tokens * count for tokens, count in self._prompts.items() if tokens)
-        prompt_cost = _cost(prompts, prices.prompt) if prompts else None
-        output_cost = _cost(total, prices.output)
+        output_cost, prompt_cost = _cost(total, prices.output), _cost(prompts or None, prices.prompt)
 
         def share(name: str) -> float | None:
             return known[name] / total if name in known else None
@@ -187,14 +191,14 @@ class _Account:
             loop_token_share=share("loop"),
             overflow_token_share=share("overflow"),
             after_answer_share=share("after_answer"),
-            hindsight_share=share("spare"),
-            unknown_shares={name: tokens / total for name, tokens in self._unknown.items()},
+            hindsight_share=share("hindsight"),
+            unknown_shares={name: tokens / total for name, tokens in self._unknown.items() if tokens},
             costliest=self._costliest,
             prices=prices,
             cost=None if output_cost is None else output_cost + (prompt_cost or 0),
             prompt_cost=prompt_cost,
             uncounted_prompts=self._prompts[None],
-            hindsight_saving=_cost(known.get("spare", 0), prices.output),
+            hindsight_saving=_cost(known.get("hindsight"), prices.output),
         )
 
     def _quantile(self, share: float) -> int | None:
@@ -202,5 +206,5 @@ class _Account:
         return round(float(np.quantile(lengths, share))) if self._lengths else None
 
 
-def _cost(tokens: float, price: float | None) -> float | None:
-    return None if price is None else tokens * price / MILLION
+def _cost(tokens: float | None, price: float | None) -> float | None:
+    return None if tokens is None or price is None else tokens * price / MILLION

@@ -78,7 +78,7 @@ def output_facts(output: Output) -> Iterator[str]:
         yield f"The reference answer is {output.problem.answer}"
     if output.grade.correct is not None:
         yield "It is right." if output.grade.correct else f"It is not right: {cause_of(output)}."
-    yield f"It took {about}{found.tokens:,} tokens{_ENDINGS.get(completion.finish_reason, '')}."
+    yield f"It took {about}{output.billed_tokens:,} tokens{_ENDINGS.get(completion.finish_reason, '')}."
     for tokens, where in (
         (found.loop, "are in a loop"),
         (found.after_answer, "are thinking after its answer first appeared"),

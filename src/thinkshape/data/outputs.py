@@ -103,7 +103,8 @@ def outputs_with_cells(
         meta = dict(problem.meta)
         result = {key: meta.pop(key) for key in RESULT_KEYS if key in meta}
         problem = grouping.grouped(replace(problem, meta=meta, group=group), cells)
-        yield SavedOutput(problem, completion, result | {"correct": correct}, text is not None), cells
+        result |= {"correct": correct, "has_ending": bool(text or ending.reason or completion.max_tokens)}
+        yield SavedOutput(problem, completion, result, text is not None), cells
     grouping.check(path)
 
 

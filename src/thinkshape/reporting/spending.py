@@ -13,9 +13,10 @@ HINDSIGHT = (
     "`thinkshape tune` measures what can really be saved."
 )
 _UNKNOWN = {
-    "loop": "Loops are unknown for {:.1%} of the tokens, whose text is missing or hidden.",
+    "loop": "Loops are unknown for {:.1%} of the tokens, whose text is missing, hidden or discarded.",
+    "overflow": "Overflows are unknown for {:.1%} of the tokens, which have no text and no finish_reason.",
     "after_answer": "What follows the answer is unknown for {:.1%} of the tokens, whose outputs have no "
-    "short answer, or whose thinking is missing or hidden.",
+    "short answer, or whose thinking is missing, hidden or discarded.",
 }
 
 Cells = dict[str, str]
@@ -38,9 +39,10 @@ class SpendingView(NamedTuple):
         whose = {name: f"{name}: " * (len(models) > 1) for name in models}
         notes = [whose[name] + note for name, each in models.items() for note in _left_out(each)]
         unknown = [
-            whose[name] + _UNKNOWN[kind].format(share)
+            whose[name] + note.format(each.unknown_shares[kind])
             for name, each in models.items()
-            for kind, share in each.unknown_shares.items()
+            for kind, note in _UNKNOWN.items()
+            if kind in each.unknown_shares
         ]
         priced = _priced(next(iter(models.values())))
         return cls(_filled(lengths), [*priced, *notes], _filled(hindsight), [HINDSIGHT, *unknown])
@@ -84,15 +86,14 @@ def _lengths(spending: Spending, has_groups: bool) -> Cells:
 
 
 def _hindsight(spending: Spending) -> Cells:
-    def share(value: float | None, *kinds: str) -> str:
-        is_in_part = value != 1 and not spending.unknown_shares.keys().isdisjoint(kinds)
-        return "unknown" if value is None else f"{'≥' * is_in_part}{value:.1%}"
+    def share(value: float | None, kind: str) -> str:
+        return "unknown" if value is None else f"{'≥' * (kind in spending.unknown_shares)}{value:.1%}"
 
     return {
         "in loops": share(spending.loop_token_share, "loop"),
-        "in\noverflows": share(spending.overflow_token_share),
+        "in\noverflows": share(spending.overflow_token_share, "overflow"),
         "thinking after\nthe answer": share(spending.after_answer_share, "after_answer"),
-        "together": share(spending.hindsight_share, *_UNKNOWN),
+        "together": share(spending.hindsight_share, "hindsight"),
         "cost": _money(spending, spending.hindsight_saving),
     }
 

@@ -55,7 +55,8 @@ class Grade:
 class Output:
     """`terms` are those of the reward, if a method scored it. `lapses` are sentences that cast doubt on it.
 
-    `sample` is None if each problem has one. Without `has_text`, only a grade and a count were saved.
+    `sample` is None if each problem has one. Without `has_text`, only a grade and a count were saved,
+    and without `has_ending`, nothing shows whether it finished.
     """
 
     problem: Problem
@@ -66,6 +67,7 @@ class Output:
     lapses: tuple[str, ...] = ()
     sample: int | None = None
     has_text: bool = True
+    has_ending: bool = True
 
     @property
     def reward(self) -> float | None:
