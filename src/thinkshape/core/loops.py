@@ -4,7 +4,7 @@ import re
 import zlib
 from collections import Counter, deque
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 # In characters, since some languages have no spaces, and some loops have no words.
 # With shorter pieces, an honest list of a few labels soon has no new ones.
@@ -13,6 +13,8 @@ PIECE, STEP, SHORTEST_LOOP = 80, 100, 500
 ROUNDS = 3
 # Sound thinking of this length compresses up to 5 times, and real loops of near-repeats 7 times or more.
 WINDOW, COMPRESSION = 16_000, 6
+# Past this, searching a text for its own pieces is slower than keeping them all.
+LONGEST_SEARCHED = 200_000
 
 # The rule of DiScO's repetition elimination.
 PHRASE_WORDS = 15
@@ -23,8 +25,9 @@ MIN_REPEATS = 8
 class LoopWatcher:
     """Reads a text as it is written. `onset` is where its loop began, once there is one."""
 
-    def __init__(self) -> None:
+    def __init__(self, may_go_round: bool = True) -> None:
         self.onset: int | None = None
+        self._may_go_round = may_go_round
         self._read, self._unread = 0, ""
         self._seen: set[int] = set()
         self._stretch: set[int] = set()
@@ -37,7 +40,7 @@ class LoopWatcher:
         text, at = self._unread + more, 0
         while self.onset is None and len(text) > at + STEP + PIECE:
             self._read += STEP
-            if self._goes_round(text[at : at + STEP + PIECE]):
+            if self._may_go_round and self._goes_round(text[at : at + STEP + PIECE]):
                 self.onset = self._stretch_start
             elif self._circles(text[at : at + STEP]):
                 self.onset = self._read - WINDOW
@@ -69,9 +72,15 @@ class LoopWatcher:
 
 
 def loop_onset(text: str) -> int | None:
-    watcher = LoopWatcher()
+    watcher = LoopWatcher(len(text) > LONGEST_SEARCHED or _has_repeats(text))
     watcher.add(text)
     return watcher.onset
+
+
+def _has_repeats(text: str) -> bool:
+    """A quick test that most sound texts fail: even the shortest loop holds two of these pieces in a row."""
+    starts = range(0, len(text) - PIECE, 2 * STEP)
+    return any(map(all, pairwise(text.find(text[at : at + PIECE]) < at for at in starts)))
 
 
 def is_looping(text: str) -> bool:
