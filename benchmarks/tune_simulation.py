@@ -7,6 +7,7 @@ Only the outputs are simulated. The split, the choice and the tests are `tune`'s
 
 import argparse
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -36,16 +37,17 @@ class Effect(NamedTuple):
 World = Mapping[str, Mapping[Candidate, Effect]]
 
 
+@cache
+def problems_of(group: str, size: int) -> list[Problem]:
+    return [Problem(f"Problem {n} of {group}", "1", f"{group}-{n}", group=group) for n in range(size)]
+
+
 class Simulated:
     """`with_drafts` adds draft-first, replayed from thinking off as with saved files."""
 
     def __init__(self, world: World, size: int, seed: int, with_drafts: bool = False) -> None:
         self._world, self._random = world, np.random.default_rng(seed)
-        self.problems = [
-            Problem(f"Problem {number} of {group}", "1", f"{group}-{number}", group=group)
-            for group in world
-            for number in range(size)
-        ]
+        self.problems = [problem for group in world for problem in problems_of(group, size)]
         self.candidates = [*next(iter(world.values())), *(DRAFTS if with_drafts else ())]
 
     def run(self, wanted: Mapping[int, Sequence[Candidate]], label: str) -> dict[Attempt, Outcome]:

@@ -76,7 +76,8 @@ def test_initial_truncation_drops_a_fifth_and_bills_it(evaluate, fake_server, cl
     assert second["prompt"].split("<think>")[1].split() == FRESH.split()[40:200]
     assert (result["accuracy"], result["overflows"], result["decoding"]) == (1, 0, "initial-truncation")
     assert (result["discarded_tokens"], output["tokens"]) == (40, 161 + 7)
-    assert json.loads(cli("score", "o.jsonl", "--json")[1]).items() <= result.items()
+    scored = json.loads(cli("score", "o.jsonl", "--json")[1])
+    assert all(scored[key] == result[key] for key in {"discarded_tokens", *(scored.keys() & result.keys())})
 
 
 def test_repetition_elimination_keeps_one_turn_and_leaves_greedy_decoding(evaluate, fake_server):

@@ -71,12 +71,24 @@ def test_a_reply_that_repeats_and_thinking_that_is_merely_long_are_left_alone(te
     assert result.tokens > 1500
 
 
-def test_a_continuation_is_sampled_and_one_that_loops_again_is_answered():
-    model = in_turn(START + LOOP, " Or else halve it." + LOOP, REPLY)
-    result = model.decode("loop-stop", cap=30_000, continuations=1)
-    assert [each.temperature for each in model.requests] == [0, 0.6, 0]
-    assert "halve" in parts_of(result).thinking and parts_of(result).reply == REPLY
-    assert billed(model, result) < 800
+@pytest.mark.parametrize("name", ["loop-stop", "early-exit", "draft-first"])
+def test_a_model_that_thinks_on_after_the_closing_tag_is_asked_with_the_thinking_off(name):
+    def write(request):
+        if request.purpose:
+            return ""
+        if not request.thinking:
+            return REPLY
+        return START + LOOP if "</think>" in request.prefix else (START + LOOP)[len(request.prefix) :]
+
+    model = WordModel(write)
+    result = model.decode(name, cap=30_000)
+    assert result.text == REPLY and billed(model, result) < 1000
+
+
+def test_early_exit_answers_where_the_context_ends_before_the_cap():
+    model = thinker(long_thoughts(5000), sureness=lambda text: 0.1, context=700)
+    result = model.decode("early-exit", cap=30_000)
+    assert parts_of(result).reply == REPLY and billed(model, result) < 750
 
 
 def test_a_model_that_cannot_stop_thinking_is_a_lapse(capsys):

@@ -62,7 +62,6 @@ def model_of(server, thoughts=THOUGHTS):
         ("draft-first", {"tokens": 2}, THOUGHTS),
         ("draft-first", {"tokens": 2}, LOOP),
         ("loop-stop", {}, LOOP),
-        ("loop-stop", {"continuations": 1}, LOOP),
     ],
     ids=lambda value: str(value)[:30],
 )

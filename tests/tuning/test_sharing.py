@@ -1,12 +1,18 @@
 """A stretch that is cut from the baseline's text is what the real call gives, and is billed as that is."""
 
+import random
+from statistics import fmean
+
 import pytest
 from word_model import QUESTION, WordModel
 
-from thinkshape.analysis.outcomes import Outcome
+from thinkshape.analysis.compare import readings_of
+from thinkshape.analysis.marks import mark
+from thinkshape.analysis.outcomes import DIFFERENT, Outcome, Sample, Unknown
 from thinkshape.core.types import Request
 from thinkshape.decoding.early_exit import LEAD_IN
 from thinkshape.runs.records import grade_output
+from thinkshape.runs.results import AGREEMENT
 from thinkshape.tasks import Problem
 from thinkshape.tuning.candidates import Candidate, candidates
 from thinkshape.tuning.files import drafted_first
@@ -54,10 +60,21 @@ def test_every_usual_candidate_gives_what_it_gives_alone(shape, opens):
     assert [each for each in thought if each.messages == REQUEST.messages] == [REQUEST]
 
 
-def test_a_vote_still_gets_samples_of_its_own():
-    model, request = model_of(words(20)), Request([QUESTION], 100, temperature=0.7)
-    Candidate.parse("majority-vote:samples=3").decoding.decode(request, Shared(model, request, model), model)
-    assert len({each.seed for each in model.requests}) == 3
+@pytest.mark.parametrize("samples", [1, 2, 3])
+def test_sharing_a_sample_does_not_flatter_agreement(samples):
+    """The baseline says 7 four times in five. The candidate is its own sample, with one in ten spoilt."""
+    chance, pairs = random.Random(0), []
+
+    def outcome(answers):
+        replies = [Sample(DIFFERENT, Unknown.UNGRADED, reply=f"\\boxed{{{each}}}") for each in answers]
+        return Outcome(Problem("?", ""), replies, AGREEMENT)
+
+    for number in range(600):
+        old = chance.choices("78", [4, 1], k=samples)
+        pairs.append((outcome(old), outcome(each if number % 10 else "9" for each in old)))
+    seen = readings_of(mark(pairs, (), None), ())[AGREEMENT].seen
+    # Independent samples would lose a tenth of 0.68. One sample is held to a perfect 1.
+    assert fmean(seen) == pytest.approx(-0.1 if samples == 1 else -0.068, abs=0.015)
 
 
 @pytest.mark.parametrize("draft", [5, 300, 2000])

@@ -61,6 +61,7 @@ def row_of(found, name, group="all"):
 def test_each_group_gets_its_own_decoding_and_eval_writes_what_tune_measured(server, tmp_path, cli):
     data, out = problems(tmp_path / "data.jsonl", 50), tmp_path / "tuned"
     options = ["--on", data, "--by", "level", "--margin", 25, "--max-tokens", 600, "--out", out]
+    options += ["--system", "Box it."]
     named = [part for name in ("no-thinking", "thinking-budget") for part in ("--candidate", name)]
     status, printed, _ = cli("tune", server.url, *options, *named, "--json")
     found = json.loads(printed)
@@ -71,7 +72,7 @@ def test_each_group_gets_its_own_decoding_and_eval_writes_what_tune_measured(ser
 
     again = ts.compare(out / "baseline.jsonl", out / "tuned.jsonl", margin=25).to_json()
     assert again == {key: found[key] for key in again}
-    real = ts.evaluate(server.url, data, policy=out / "policy.yaml", max_tokens=600, out=tmp_path / "e.jsonl")
+    real = ts.evaluate(server.url, data, policy=out, system="Box it.", max_tokens=600, out=out / "e.jsonl")
     by_id, keys = (
         {row["id"]: row for row in read_jsonl(real.outputs)},
         ("completion", "tokens", "prompt_tokens"),
@@ -98,6 +99,39 @@ def test_all_candidates_share_one_generation_and_are_billed_in_full(server, tmp_
     exits = row_of(found, "early-exit(confidence=0.95,repeats=2)")
     assert exits["calls"] == 5 and exits["tokens"] > 256 and exits["prompt_tokens"] > 128 + 128 + 256 + 256
     assert ts.tune(server.url, data, out=tmp_path, dry_run=True, candidate="loop-stop", **QUICK).calls == 0
+
+
+def test_the_server_gets_what_the_proxy_would_send(server, easy, tmp_path):
+    options = {"temperature": 0.6, "server": {"extra_body": {"top_k": 20}}, "candidate": "no-thinking"}
+    found = ts.tune(server.url, easy, out=tmp_path, **options, **QUICK)
+    assert all(prompt_of(body).endswith("?") and body["top_k"] == 20 for body in server.requests)
+    assert not any({"top_p", "presence_penalty"} & body.keys() for body in server.requests)
+    assert "temperature 0.6 with a cap of 600" in found.recommendation
+    assert "prompt tokens" not in found.recommendation
+
+
+@pytest.mark.parametrize("has_tools", [True, False])
+def test_a_budget_saves_nothing_where_the_proxy_would_not_apply_it(server, easy, tmp_path, has_tools):
+    if has_tools:
+        tools = {"tools": [{"type": "function", "function": {"name": "add"}}]}
+        easy.write_text("".join(json.dumps(row | tools) + "\n" for row in read_jsonl(easy)))
+    else:
+        server.reply = lambda body: re.sub("</?think>", "", reasoner(body))
+    found = ts.tune(server.url, easy, out=tmp_path, candidate="thinking-budget:tokens=50", **QUICK)
+    assert (found.chosen, found.candidates[0]["token_ratio"]) == ({"all": "standard"}, 1)
+
+
+def test_the_recommendation_tells_of_more_prompt_tokens(server, easy, tmp_path):
+    found = ts.tune(server.url, easy, out=tmp_path, candidate="early-exit:every=64", **QUICK)
+    assert found.chosen == {"all": "early-exit"}
+    assert "more prompt tokens, so it is cheaper only where" in found.recommendation
+
+
+def test_a_small_file_gets_its_best_lead_and_the_size_that_would_settle_it(server, tmp_path):
+    data = problems(tmp_path / "data.jsonl", 20, ["easy"])
+    found = ts.tune(server.url, data, out=tmp_path, candidate=["no-thinking", "concise"], max_tokens=600)
+    assert (found.chosen, found.verdict) == ({"all": "standard"}, "inconclusive")
+    assert re.search("no-thinking is still in doubt .* about 190 held-out", found.recommendation)
 
 
 def test_a_spent_budget_resumes_to_the_same_result_with_no_call_paid_twice(server, easy, tmp_path):
@@ -223,6 +257,7 @@ def test_a_local_model_is_tuned_too(tiny_model, tmp_path):
         ({"by": "team"}, "no column 'team'"),
         ({"candidate": "early-exot"}, "early-exit"),
         ({"candidate": "early-exit:0.9"}, "NAME:KEY=VALUE"),
+        ({"candidate": "majority-vote"}, "cannot apply"),
         ({"candidate": "standard"}, "is the baseline"),
         ({"samples": 2}, "greedy"),
     ],

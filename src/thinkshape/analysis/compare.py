@@ -348,12 +348,11 @@ def _totals(
     for measure, samples in seen:
         shares[measure].append(share(samples))
     has_prompts = all(sample.prompt_tokens is not None for each in outcomes for sample in each.samples)
-    prompts = (fmean(sample.prompt_tokens or 0 for sample in each.samples) for each in outcomes)
     return SideTotals(
         samples=sum(len(each.samples) for each in outcomes),
         **{measure: fmean(each) for measure, each in shares.items()},
         tokens=fmean(each.mean_tokens for each in measured) if measured else 0.0,
-        prompt_tokens=fmean(prompts) if has_prompts else None,
+        prompt_tokens=fmean(each.mean_prompt_tokens for each in outcomes) if has_prompts else None,
     )
 
 

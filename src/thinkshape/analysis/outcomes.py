@@ -138,6 +138,10 @@ class Outcome:
     def mean_tokens(self) -> float:
         return fmean([cost.tokens for cost in self.costs])
 
+    @property
+    def mean_prompt_tokens(self) -> float:
+        return fmean([sample.prompt_tokens or 0 for sample in self.samples])
+
 
 @dataclass(frozen=True)
 class Side:

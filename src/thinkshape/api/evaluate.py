@@ -77,6 +77,7 @@ def evaluate(
     part = {"config": config, "split": split, "limit": limit, "seed": data_seed}
     source = problem_source(fspath(on), data_folder, out, kind=kind, columns=column or {}, **part)
     engines = Engines(precision, trust_remote_code, server_settings(server, concurrency), markers=markers)
+    engines = engines.on_every_gpu(vllm)
     sampling = {"max_tokens": max_tokens, "temperature": temperature, "samples": samples}
     settings = checked(
         Generation,
@@ -93,7 +94,7 @@ def evaluate(
     problems = with_system(problems, system)
     benchmark = benchmark_name(source)
 
-    engine, prompt = open_model(model, engines, problems, settings, scorer, checker, vllm)
+    engine, prompt = open_model(model, engines, problems, settings, scorer, checker)
     card = read_card(engine)
     # A name in a model's folder never loads code: a user's own classes come from the options alone.
     if scorer is None and card.get("method") in BUILT_IN:
@@ -106,9 +107,7 @@ def evaluate(
     # Named by the model alone, so that an interrupted evaluation may go on with other problems or settings.
     job = fingerprint([model, precision])[:10]
     saved = SavedCalls((out.parent if out else EVAL_FOLDER) / f"{job}.calls.jsonl")
-    caller = Caller(
-        engine, saved, budget, other_engines(decoder, model, engines.on_every_gpu(vllm), batch_size)
-    )
+    caller = Caller(engine, saved, budget, other_engines(decoder, model, engines, batch_size))
     names: dict[str, Any] = {"model": model, "benchmark": benchmark, "decoding": decoder.name}
     if dry_run:
         return DryRun(**names, **vars(evaluation.estimate(caller)), n=len(problems))
@@ -149,8 +148,7 @@ def ask(
     shape = make_method(method, {}, None) if method else None
     (problem,) = with_system([Problem(question, "", id="1", kind=kind or DEFAULT_TASK.name)], system)
     engines = Engines(precision, trust_remote_code, server_settings(server), markers=markers)
-    engine = engines.open(model, settings.batch_size)
-    prompt = _prompt(engine, [problem], settings, shape, None)
+    engine, prompt = open_model(model, engines, [problem], settings, shape, None)
     request = prompt.request(problem, max_tokens, temperature, seed)
     if decoder.continues and not isinstance(engine, LocalEngine):
         engine.model.check_can_continue()
@@ -170,29 +168,17 @@ def open_model(
     settings: Generation,
     method: Method | None,
     verifier: Verifier | None,
-    vllm: bool | None,
 ) -> tuple[Engine, Prompt]:
-    engines = engines.on_every_gpu(vllm)
+    """A model that was trained here gets the prompt that it was trained for."""
     engine = engines.open(model, settings.batch_size)
     if isinstance(engine, LocalEngine) and engines.hardware:
         from thinkshape.models.machine import Machine
 
         Machine.here().check(engines.hardware)
-    return engine, _prompt(engine, problems, settings, method, verifier)
-
-
-def _prompt(
-    engine: Engine,
-    problems: list[Problem],
-    settings: Generation,
-    method: Method | None,
-    verifier: Verifier | None,
-) -> Prompt:
-    """A model that was trained here gets the prompt that it was trained for."""
     usual = prompt_for(method, verifier, evaluation=True)
     prompt = trained_prompt(read_card(engine)) or usual.placed(settings.own_system_message)
     check_prompts_fit(engine, problems, prompt, settings.max_tokens, "--max-tokens")
-    return prompt
+    return engine, prompt
 
 
 def _new_file(model: str, engine: Engine, benchmark: str, evaluation: Evaluation) -> Path:

@@ -22,7 +22,7 @@ from thinkshape.api.evaluate import DEFAULTS, open_model
 from thinkshape.api.results import DryRun, Result, Usage
 from thinkshape.core.errors import UserError
 from thinkshape.core.fingerprint import fingerprint
-from thinkshape.core.settings import Generation, checked
+from thinkshape.core.settings import Generation, Server, checked
 from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS, fewest_within
 from thinkshape.data.files import data_stem
 from thinkshape.data.named_sets import named_set
@@ -34,6 +34,7 @@ from thinkshape.models.caller import Caller, Estimate
 from thinkshape.models.engines import Engines, ServedEngine
 from thinkshape.models.saved_calls import SavedCalls
 from thinkshape.models.served.address import is_served
+from thinkshape.models.served.protocol import LLAMA_CPP, VLLM
 from thinkshape.progress import note
 from thinkshape.reporting import REPORT
 from thinkshape.reporting.tuning import write_tuning
@@ -46,9 +47,9 @@ from thinkshape.storage import expand_home, write_json, write_text
 from thinkshape.tasks import Problem
 from thinkshape.tasks.prompts import with_system
 from thinkshape.tuning import search
-from thinkshape.tuning.candidates import STANDARD, candidates
+from thinkshape.tuning.candidates import candidates
 from thinkshape.tuning.files import FileTrials
-from thinkshape.tuning.findings import Findings, overall, policy_of
+from thinkshape.tuning.findings import Findings, policy_of
 from thinkshape.tuning.trials import ModelTrials
 
 TUNE_FOLDER = Path("runs/tune")
@@ -140,7 +141,6 @@ def tune(
     server: Settings | None = None,
     token_budget: int | None = None,
     dry_run: bool = False,
-    own_system_message: bool = DEFAULTS.own_system_message,
 ) -> TuneResult | DryRun:
     """Chooses a decoding for each group, tests it on other problems, and writes the policy and a report.
 
@@ -154,10 +154,9 @@ def tune(
         raise UserError(f"--out {folder} is a file. Give a folder, for the policy and the report.")
     checker, budget = chosen_verifier(verifier, judge, judge_server, dry_run), Budget(token_budget)
     sampling = {"max_tokens": max_tokens, "temperature": temperature, "samples": samples}
-    sampling |= {"batch_size": batch_size, "own_system_message": own_system_message}
-    settings = checked(Generation, sampling, "the options")
+    settings = checked(Generation, sampling | {"batch_size": batch_size}, "the options")
     trials: FileTrials | ModelTrials
-    title, held_from, left_out = model, None, {}
+    title, held_from, left_out, conditions = model, None, {}, ""
 
     if not is_served(model) and (expand_home(model).is_file() or data_stem(model)):
         of_models = (draft_model, test_on, test_split, system, split, config, data_folder, data_seed, limit)
@@ -173,29 +172,28 @@ def tune(
         if len(sources) != 1:
             raise UserError("Give --on one source of problems. A second, to test on, goes in --test-on.")
 
-        def load(source: str, purpose: str, **part: Any) -> list[Problem]:
-            for name in (BASELINE, TUNED, CALLS):
-                check_output(folder / name, source)
-            found = problem_source(source, part.pop("folder"), None, kind=kind, columns=column or {}, **part)
-            problems = load_source(found, purpose, checker, needs_answer=False, markers=markers, by=by)
+        def load(name: str, purpose: str, **part: Any) -> list[Problem]:
+            for file in (BASELINE, TUNED, CALLS):
+                check_output(folder / file, name)
+            if name == first:
+                part |= {"config": config, "seed": data_seed}
+            place = data_folder if name in benchmarks or not benchmarks else None
+            source = problem_source(name, place, None, kind=kind, columns=column or {}, **part)
+            problems = load_source(source, purpose, checker, needs_answer=False, markers=markers, by=by)
             return with_system(problems, system)
 
-        has_second = bool(test_on or test_split)
-        of_source = {"folder": data_folder, "config": config, "seed": data_seed}
-        problems = load(sources[0], "train" if has_second else "test", split=split, limit=limit, **of_source)
-        held: list[Problem] = []
-        if has_second:
-            second = sources[0] if test_on is None else fspath(test_on)
-            of_second = (
-                of_source
-                if second == sources[0]
-                else {"folder": named_set(second, data_folder) and data_folder}
-            )
-            held = load(second, "test", split=test_split, **of_second)
-            problems = _apart(problems, held)
-        engines = Engines(precision, trust_remote_code, server_settings(server, concurrency), markers=markers)
+        first, second = sources[0], fspath(test_on or sources[0])
+        benchmarks = {name for name in (first, second) if named_set(name, data_folder)}
+        held = load(second, "test", split=test_split) if test_on or test_split else []
+        problems = load(first, "train" if held else "test", split=split, limit=limit)
+        problems = _apart(problems, held) if held else problems
         ways = candidates(named, max_tokens, draft_model)
-        engine, prompt = open_model(model, engines, problems + held, settings, None, checker, vllm)
+        own_server = _with_own_sampling(server_settings(server, concurrency))
+        engines = Engines(precision, trust_remote_code, own_server, markers=markers).on_every_gpu(vllm)
+        engine, prompt = open_model(model, engines, problems + held, settings, None, checker)
+        if not benchmarks:  # The proxy does not ask for a boxed answer.
+            prompt = replace(prompt, answer_format=prompt.answer_format or "")
+        conditions = f"at temperature {temperature:g} with a cap of {max_tokens:,}, "
         if isinstance(engine, ServedEngine) and not dry_run:
             title = engine.model.name  # A page is passed around, and an address may be private.
         if not (dry_run or engine.model.can_continue()):
@@ -205,7 +203,7 @@ def tune(
             if not (ways := [each for each in ways if each.name not in left_out]):
                 raise UserError(f"{CANNOT_CONTINUE} Name a --candidate that needs none, such as no-thinking.")
         together = Policy(None, {each.name: each.decoding for each in ways if each.decoding})
-        others = other_engines(together, model, engines.on_every_gpu(vllm), batch_size)
+        others = other_engines(together, model, engines, batch_size)
         baseline = Evaluation(problems + held, prompt, settings, Decoding(), seed, None, checker)
         trials = ModelTrials(baseline, ways, Caller(engine, SavedCalls(folder / CALLS), budget, others))
         held_from = trials.place_of(len(problems)) if held else None
@@ -221,15 +219,16 @@ def tune(
         names: dict[str, Any] = {"model": model, "benchmark": sources[0], "decoding": Policy.name}
         return DryRun(**names, **asdict(cost), n=len(trials.problems))
     finder = search.Search(trials, groups, share, hard_cap, checker)
-    found = overall(finder.run(), groups)
+    finder.run()
+    found = finder.overall()
     if isinstance(trials, ModelTrials):
-        _save_outputs(trials, groups, folder)
+        trials.save(finder.tested, folder / BASELINE, folder / TUNED)
     else:
         found = replace(found, warnings=trials.warnings + found.warnings)
     policy = policy_of(groups, by).text()
     result = TuneResult(
         **vars(found),
-        **vars(Findings.of(finder)),
+        **vars(Findings.of(finder, conditions)),
         policy=folder / POLICY,
         report=folder / REPORT,
         left_out=left_out,
@@ -252,11 +251,7 @@ def _apart(problems: list[Problem], held: Sequence[Problem]) -> list[Problem]:
     return [problem for place, problem in enumerate(problems) if place not in twins]
 
 
-def _save_outputs(trials: ModelTrials, groups: dict[str, search.Group], folder: Path) -> None:
-    """The two sides of the overall verdict, so that `compare` can give it again."""
-    tested = sorted((place, group.tested) for group in groups.values() for place in group.held_out)
-    for name, attempts in ((BASELINE, [(place, STANDARD) for place, _ in tested]), (TUNED, tested)):
-        if any(group.is_tested for group in groups.values()):
-            trials.save(attempts, folder / name)
-        else:
-            (folder / name).unlink(missing_ok=True)  # An earlier search's would pass for this one's.
+def _with_own_sampling(server: Server) -> Server:
+    """The proxy leaves a server's top_p and penalties on, and those may already prevent its loops."""
+    left_on = {name: None for each in (LLAMA_CPP, VLLM) for name in each.plain_sampling | each.no_penalties}
+    return server.model_copy(update={"extra_body": left_on | server.extra_body})

@@ -8,7 +8,6 @@ from typer import Argument, Option
 from thinkshape.api import tune as api
 from thinkshape.api.evaluate import DEFAULTS
 from thinkshape.cli import display, options
-from thinkshape.cli.evaluate import OwnSystemMessage
 from thinkshape.cli.outputs import HardCap
 from thinkshape.core.statistics import DEFAULT_MARGIN_POINTS
 
@@ -69,7 +68,6 @@ def tune(
     token_budget: options.TokenBudget = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
-    own_system_message: OwnSystemMessage = DEFAULTS.own_system_message,
 ) -> None:
     """Find the cheapest way to run a model that keeps its accuracy."""
     keywords = options.keywords(locals())

@@ -151,10 +151,6 @@ class Decoding(Settings):
         """The models that some of its calls go to, by the `purpose` of those calls."""
         return {}
 
-    def decoding_for(self, group: str) -> "Decoding":
-        """So that it can stand where a Policy does."""
-        return self
-
 
 def siblings(request: Request, count: int, temperature: float) -> list[Request]:
     """Independent samples of one request."""

@@ -5,17 +5,11 @@ from dataclasses import replace
 from thinkshape.core import thinking
 from thinkshape.core.fingerprint import seed_from
 from thinkshape.core.types import Completion, Request
-from thinkshape.decoding.base import Job, Tokenizer
+from thinkshape.decoding.base import Job, PlannedCall, Tokenizer
+from thinkshape.decoding.controls import without_thinking
 
 CLOSING = f"\n{thinking.CLOSE}\n\n"
-# From its own beginning, greedy decoding would write the same loop again.
-ESCAPE_TEMPERATURE = 0.6
-LONGEST_REPLY_ROOM = 2048
-
-
-def reply_room(request: Request) -> int:
-    """What is left of the cap for the reply, where a decoding has to end the thinking."""
-    return max(1, min(request.max_tokens // 4, LONGEST_REPLY_ROOM))
+NO_REPLY = "the model went on thinking after its thinking was ended, and gave no reply."
 
 
 def resumable(text: str) -> str:
@@ -45,21 +39,35 @@ def up_to(completion: Completion, end: int | None, tokenizer: Tokenizer) -> Comp
     return replace(completion, text=text, tokens=tokens)
 
 
-def go_on(job: Job, so_far: Completion, text: str, until: int, request: Request | None = None) -> Completion:
+def go_on(job: Job, so_far: Completion, text: str, until: int, stop_loops: bool = False) -> Completion:
     """The model goes on from `text`, which stands for `so_far`, until the two have `until` tokens.
 
     Where the context has no room for that, `so_far` is all.
     """
-    request, tokens = request or job.request, thinking.token_count(so_far)
+    request, tokens = replace(job.request, stop_loops=stop_loops), thinking.token_count(so_far)
     cap, seed = max(1, until - tokens), seed_from(request.seed, tokens)
     more = job.calls.if_it_fits(replace(request, prefix=request.prefix + text, max_tokens=cap, seed=seed))
     return spliced(so_far, text, tokens, more, job.tokenizer) if more else so_far
 
 
 def answered(job: Job, thought: Completion) -> Completion:
-    """The thinking is closed for the model, which replies. Should it think again, that is watched."""
-    watched = replace(job.request, stop_loops=True)
-    return go_on(job, thought, closed(resumable(thought.text)), job.request.max_tokens, watched)
+    """The thinking is closed, and the model replies. Failing that, it is asked with the thinking off."""
+    if job.can_continue:
+        thought = go_on(job, thought, closed(resumable(thought.text)), job.request.max_tokens, True)
+    if is_cut_off_thinking(thought):
+        thought = job.calls.one(without_thinking(replace(job.request, stop_loops=True)))
+    if is_cut_off_thinking(thought):
+        job.lapses.add(NO_REPLY)
+    return thought
+
+
+def answering_calls(request: Request) -> list[PlannedCall]:
+    """Those that `answered` may make."""
+    watched = replace(request, stop_loops=True)
+    return [
+        PlannedCall(watched, request.max_tokens, is_exceptional=True),
+        PlannedCall(without_thinking(watched), is_exceptional=True),
+    ]
 
 
 def spliced(

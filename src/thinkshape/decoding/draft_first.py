@@ -12,6 +12,7 @@ from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job, PlannedCall, siblings
 from thinkshape.decoding.continuing import is_cut_off_thinking
 from thinkshape.decoding.controls import has_thought, without_thinking
+from thinkshape.decoding.loop_stop import LoopStop
 from thinkshape.tasks import Task, answers_agree
 from thinkshape.tasks.prompts import conversation_of
 
@@ -35,7 +36,7 @@ class DraftFirst(Decoding):
         return {DRAFT: self.model} if self.model else {}
 
     def plan(self, request: Request, task: Task) -> list[PlannedCall]:
-        return [PlannedCall(each) for each in (*self._drafts(request), replace(request, stop_loops=True))]
+        return [*map(PlannedCall, self._drafts(request)), *LoopStop().plan(request, task)]
 
     def write(self, job: Job) -> Completion:
         first, *second = self._drafts(job.request)
@@ -45,11 +46,14 @@ class DraftFirst(Decoding):
         is_finished = draft.finish_reason == "stop" and bool(_reply(draft))
         if is_finished and self._is_sure(job, draft) and all(_agrees(job, draft, each) for each in second):
             return draft
+        if not _reply(draft):  # With no draft to fall back on, a loop must end in an answer.
+            return LoopStop().write(job)
         thought = job.calls.one(replace(job.request, stop_loops=True))
-        return draft if _reply(draft) and is_cut_off_thinking(thought) else thought
+        return draft if is_cut_off_thinking(thought) else thought
 
     def _drafts(self, request: Request) -> list[Request]:
-        draft = replace(request if self.model else without_thinking(request), purpose=DRAFT)
+        draft = replace(request, purpose=DRAFT)
+        draft = replace(draft, stop_loops=True) if self.model else without_thinking(draft)
         second = siblings(draft, self.drafts - 1, request.temperature or SECOND_TEMPERATURE)
         return [replace(draft, logprobs=bool(self.confidence)), *second]
 

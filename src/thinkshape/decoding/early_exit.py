@@ -19,10 +19,10 @@ from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job, PlannedCall
 from thinkshape.decoding.continuing import (
     answered,
+    answering_calls,
     closed,
     go_on,
     is_cut_off_thinking,
-    reply_room,
     resumable,
     spliced,
     up_to,
@@ -34,6 +34,8 @@ LEAD_IN, ENDING = "The final answer is $\\boxed{", "}$"
 PROBE_TOKENS = 24
 # Each call reads all the thinking so far, so with pieces of one size the prompts would grow as its square.
 GROWTH = 1 / 8
+# A quarter of the cap is kept for the reply, up to this many tokens.
+LONGEST_REPLY = 2048
 NOT_PROBED = "early-exit made no probe, as the request has tools or a schema."
 NO_LOGPROBS = "the model gave no log-probabilities, so early-exit could not tell how sure it was."
 
@@ -56,7 +58,7 @@ class EarlyExit(Decoding):
         for start, end in pairwise([*ends, request.max_tokens]):
             piece = replace(request, prefix=request.prefix + closed(""), max_tokens=max(1, end - start))
             calls += [PlannedCall(_probe(request, ""), start), PlannedCall(piece, start)]
-        return calls
+        return calls + answering_calls(request)[1:]  # The last piece stands for the reply.
 
     def write(self, job: Job) -> Completion:
         request = job.request
@@ -80,7 +82,7 @@ class EarlyExit(Decoding):
             if probe and is_settled and self.reply == "forced":
                 forced = replace(probe, text=f"{answer}{ENDING}.")
                 return spliced(written, closed(text) + LEAD_IN, token_count(written), forced, job.tokenizer)
-            if is_settled or watcher.add(text[watched:]) or end is None:
+            if is_settled or watcher.add(text[watched:]) or end is None or job.calls.outgrew_context:
                 return answered(job, up_to(written, watcher.onset, job.tokenizer))
             written, watched = go_on(job, written, text, end), len(text)
         if written.finish_reason == "length" and token_count(written) < request.max_tokens:
@@ -100,7 +102,7 @@ class EarlyExit(Decoding):
 
     def _ends(self, request: Request) -> Iterator[int]:
         """How many tokens are written by the end of each piece. The last leaves room for a reply."""
-        end, last = self.every, max(1, request.max_tokens - reply_room(request))
+        end, last = self.every, request.max_tokens - min(request.max_tokens // 4, LONGEST_REPLY)
         while end < last:
             yield end
             end += max(self.every, int(end * GROWTH))

@@ -15,8 +15,10 @@ from thinkshape.core.loops import MIN_REPEATS, loop_start
 from thinkshape.core.settings import Count, NonNegative
 from thinkshape.core.types import Completion, Request
 from thinkshape.decoding.base import Decoding, Job, PlannedCall, Tokenizer
-from thinkshape.decoding.continuing import ESCAPE_TEMPERATURE, spliced
+from thinkshape.decoding.continuing import spliced
 from thinkshape.tasks import Task
+
+ESCAPE_TEMPERATURE = 0.6
 
 
 class Intervention(Decoding):

@@ -16,9 +16,14 @@ from thinkshape.core.settings import Settings, checked
 from thinkshape.decoding import make_decoding
 from thinkshape.decoding.base import Decoding
 from thinkshape.storage import expand_home
+from thinkshape.tasks import TASKS
 
 ALL = "all"
 LARGEST_FILE = 2**20
+# What the proxy can apply. The others need to know the kind of problem, or take back what they have written.
+SERVED = ("standard", "no-thinking", "concise", "thinking-budget", "loop-stop", "early-exit", "draft-first")
+# The proxy knows no task. With no answer to force, a budget never cuts short a reply that has begun.
+ANY_TEXT = next(task for task in TASKS.values() if not task.has_answer)
 
 
 class _File(Settings):

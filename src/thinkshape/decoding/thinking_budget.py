@@ -13,7 +13,6 @@ from thinkshape.tasks import Task
 # A closing tag means nothing to a model that writes no tags, so its reply is begun for it.
 LEAD_IN = "The final answer is"
 NO_LIMIT = "the `tokens` of thinking-budget were not below `max_tokens`, and so limited nothing. Lower them."
-NO_THINKING = "the model did not think, so thinking-budget cut its reply short, as `serve` would not."
 RELAPSE = "the model went on thinking after thinking-budget had closed its thinking, and passed the budget."
 
 
@@ -42,8 +41,6 @@ class ThinkingBudget(Decoding):
         shown, saved, is_forced = _begun(first, job.task)
         if (more := job.calls.if_it_fits(self._onward(request, shown))) is None:
             return first
-        if shown != saved:
-            job.lapses.add(NO_THINKING)
         counted = first.tokens is not None and more.tokens is not None
         if thinking.split(more.text).thinking:
             job.lapses.add(RELAPSE)

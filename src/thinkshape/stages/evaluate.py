@@ -17,7 +17,7 @@ from thinkshape.core.types import Completion, Model, Request
 from thinkshape.data.files import write_jsonl
 from thinkshape.decoding import make_decoding
 from thinkshape.decoding.base import Decoding, PlannedCall
-from thinkshape.decoding.policy import Policy
+from thinkshape.decoding.policy import ANY_TEXT, Policy
 from thinkshape.methods import Method
 from thinkshape.models.caller import Caller, Estimate, calls_behind
 from thinkshape.models.engines import Engine, Engines, LocalEngine
@@ -30,7 +30,7 @@ from thinkshape.runs.results import OUTPUTS
 from thinkshape.runs.store import Store
 from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
 from thinkshape.stages.setup import Setup
-from thinkshape.tasks import Problem, Verifier, has_reference, prefetch
+from thinkshape.tasks import Problem, Task, Verifier, has_reference, prefetch
 from thinkshape.tasks.prompts import Prompt, transcript
 
 # The place of a problem, and the number of its sample.
@@ -293,7 +293,7 @@ class Evaluation:
         return tally.totals().to_json()
 
     def _lapses_in(self, index: int, completion: Completion) -> Iterator[str]:
-        if type(self._decoding(index)) is not Decoding:
+        if type(self._applied(index)[0]) is not Decoding:
             return
         cap = self.settings.max_tokens
         if completion.finish_reason == "length" and (completion.max_tokens or cap) < cap:
@@ -307,23 +307,30 @@ class Evaluation:
             yield UNTHINKING + REPLACED_MESSAGE * adds_system_message
 
     def _is_sampled(self, temperature: float) -> bool:
-        calls = self._decoding(0).plan(
-            replace(self.request(0), temperature=temperature), self.problems[0].task
-        )
+        decoding, task = self._applied(0)
+        calls = decoding.plan(replace(self.request(0), temperature=temperature), task)
         return any(call.request.temperature for call in calls if not call.is_exceptional)
 
-    def _decoding(self, index: int) -> Decoding:
-        return self.decoding.decoding_for(self.problems[index].group)
+    def _applied(self, index: int) -> tuple[Decoding, Task]:
+        """A policy is applied as the proxy would, which cannot continue a request that has tools."""
+        problem = self.problems[index]
+        if isinstance(self.decoding, Decoding):
+            return self.decoding, problem.task
+        decoding = self.decoding.decoding_for(problem.group)
+        if not decoding.continues:
+            return decoding, problem.task
+        return Decoding() if problem.tools else decoding, ANY_TEXT
 
     def plan(self, draw: Draw) -> list[PlannedCall]:
-        return self._decoding(draw[0]).plan(self.request(*draw), self.problems[draw[0]].task)
+        decoding, task = self._applied(draw[0])
+        return decoding.plan(self.request(*draw), task)
 
     def _decode(
         self, engine: Engine, draw: Draw, model: Model, on_lapse: Callable[[str], object] = lambda _: None
     ) -> Completion:
-        problem, decoding = self.problems[draw[0]], self._decoding(draw[0])
-        with at_problem(problem.id):
-            return decoding.decode(self.request(*draw), model, engine.model, problem.task, on_lapse)
+        decoding, task = self._applied(draw[0])
+        with at_problem(self.problems[draw[0]].id):
+            return decoding.decode(self.request(*draw), model, engine.model, task, on_lapse)
 
 
 @dataclass(frozen=True)

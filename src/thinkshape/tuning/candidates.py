@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from thinkshape.core.errors import UserError
 from thinkshape.decoding import make_decoding
 from thinkshape.decoding.base import Decoding
+from thinkshape.decoding.policy import SERVED
 from thinkshape.runs.overrides import parse_yaml
 
 DRAFT_LENGTHS = (128, 256, 512, 1024)
@@ -29,6 +30,11 @@ class Candidate(NamedTuple):
     @classmethod
     def of(cls, name: str, **settings: Any) -> "Candidate":
         decoding = make_decoding(name, settings)
+        if decoding.name not in SERVED:
+            raise UserError(
+                f"`serve` cannot apply {decoding.name}. Name a --candidate among {', '.join(SERVED[1:])}, "
+                "or measure that one with `eval` and `compare`."
+            )
         typed = ",".join(f"{key}={'null' if value is None else value}" for key, value in settings.items())
         return cls(f"{decoding.name}({typed})" if typed else decoding.name, decoding)
 

@@ -1,24 +1,26 @@
 """What a search found, as records and in words."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any, NamedTuple
 
-from thinkshape.analysis.wording import times
+from thinkshape.analysis.wording import points, times
 from thinkshape.core.statistics import fewest_within
 from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.controls import CONCISE
 from thinkshape.decoding.policy import Policy
-from thinkshape.runs.results import Comparison
 from thinkshape.tuning.candidates import STANDARD, Candidate
-from thinkshape.tuning.search import FEWEST_TO_CHOOSE, Group, Search, no_pass
+from thinkshape.tuning.search import FEWEST_TO_CHOOSE, Group, Search
 
 Record = dict[str, Any]
+# The recommendation tells of added prompt tokens once they come to this share of the tokens saved.
+NOTABLE_PROMPTS = 0.25
 # For the decodings that a server can do alone. Each is filled in from the decoding's settings.
 _WITHOUT_PROXY = {
     "no-thinking": "switch the thinking off in each request. For Qwen3, SmolLM3 and the like, send "
     '"chat_template_kwargs": {{"enable_thinking": false}}.',
-    "concise": f'end the last user message with a blank line and "{CONCISE}"',
+    "concise": f'end the system prompt, or else the question, with a blank line and "{CONCISE}"',
     "thinking-budget": "set the server's own thinking budget to {tokens} tokens. It may close the thinking "
     "in other words than were measured, so check it with `thinkshape eval`.",
 }
@@ -39,20 +41,21 @@ class Findings:
     policy_token_ratio: float
 
     @classmethod
-    def of(cls, search: Search) -> "Findings":
-        groups, ratio = search.groups, _policy_ratio(search)
+    def of(cls, search: Search, conditions: str) -> "Findings":
+        """`conditions` are the settings that the figures hold for, as the start of a clause."""
+        groups, costs = search.groups, _Costs.of(search)
         decodings = {name: group.kept.decoding for name, group in groups.items()}
         return cls(
             chosen={name: each.name if each else groups[name].kept.name for name, each in decodings.items()},
             groups={name: _group(group, search.margin) for name, group in groups.items()},
             candidates=[row for name in groups for row in _candidates(search, name)],
-            recommendation=_recommendation(groups, ratio, search.margin),
+            recommendation=_recommendation(search, costs, conditions) + _in_doubt(groups),
             server_settings={
                 name: _WITHOUT_PROXY[each.name].format(**each.model_dump())
                 for name, each in decodings.items()
                 if each and each.name in _WITHOUT_PROXY
             },
-            policy_token_ratio=ratio,
+            policy_token_ratio=costs.ratio,
         )
 
 
@@ -60,31 +63,32 @@ def policy_of(groups: Mapping[str, Group], by: str | None) -> Policy:
     return Policy(by, {name: group.kept.decoding or Decoding() for name, group in groups.items()})
 
 
-def overall(found: Comparison, groups: Mapping[str, Group]) -> Comparison:
-    """It is a pass only if what was tested is what is recommended."""
-    if not any(group.is_tested for group in groups.values()):
-        said = "No candidate was tested, so these figures are the baseline's own."
-        return replace(found, verdict=None, sentence=said, problems_needed=None)
-    failed = [name for name, group in groups.items() if group.is_tested and not group.is_kept]
-    if not failed or len(groups) == 1:
-        return found
-    return no_pass(
-        found,
-        f"These figures include what was tested for {', '.join(failed)}, which did not pass and is not in "
-        "the policy. So go by each group's own verdict.",
-    )
+class _Costs(NamedTuple):
+    """A held-out problem's mean tokens, generated and read, under the baseline and under the policy."""
 
+    old: float = 0
+    old_prompt: float = 0
+    new: float = 0
+    new_prompt: float = 0
 
-def _policy_ratio(search: Search) -> float:
-    pairs = [
-        (search.outcomes[place, STANDARD], search.outcomes[place, group.kept])
-        for group in search.groups.values()
-        for place in group.held_out
-        if (place, STANDARD) in search.outcomes
-    ]
-    tokens = [(old.mean_tokens, new.mean_tokens) for old, new in pairs if old.costs and new.costs]
-    before = sum(old for old, _ in tokens)
-    return sum(new for _, new in tokens) / before if before else 1.0
+    @classmethod
+    def of(cls, search: Search) -> "_Costs":
+        pairs = (
+            (search.outcomes[place, STANDARD], search.outcomes[place, group.kept])
+            for group in search.groups.values()
+            for place in group.held_out
+            if (place, STANDARD) in search.outcomes
+        )
+        costs = [
+            (old.mean_tokens, old.mean_prompt_tokens, new.mean_tokens, new.mean_prompt_tokens)
+            for old, new in pairs
+            if old.costs and new.costs
+        ]
+        return cls(*map(fmean, zip(*costs, strict=True)))
+
+    @property
+    def ratio(self) -> float:
+        return self.new / self.old if self.old else 1.0
 
 
 def _group(group: Group, margin: float) -> Record:
@@ -138,8 +142,8 @@ def _candidates(search: Search, name: str) -> Iterator[Record]:
         }
 
 
-def _recommendation(groups: Mapping[str, Group], ratio: float, margin: float) -> str:
-    within = f"within the {margin * 100:g}-point margin"
+def _recommendation(search: Search, costs: _Costs, conditions: str) -> str:
+    groups, within = search.groups, f"within the {search.margin * 100:g}-point margin"
     uses: dict[Candidate, list[str]] = {}
     for name, group in groups.items():
         uses.setdefault(group.kept, []).append(name)
@@ -148,10 +152,34 @@ def _recommendation(groups: Mapping[str, Group], ratio: float, margin: float) ->
         return f"Keep standard: nothing was shown to save tokens and stay {within}."
     parts = [each.name + f" for {', '.join(names)}" * (len(groups) > 1) for each, names in uses.items()]
     parts += [f"standard for {', '.join(unchanged)}"] * bool(unchanged)
-    said = f"Use {'; '.join(parts)}: that takes {times(ratio)} times the tokens, and stays {within}."
+    said = f"Use {'; '.join(parts)}: {conditions}that generates {times(costs.ratio)} times the tokens"
+    said += f", and stays {within}."
+    saved, added = costs.old - costs.new, costs.new_prompt - costs.old_prompt
+    if added > NOTABLE_PROMPTS * saved:
+        said += (
+            f" But for the {saved:,.0f} tokens saved on a problem, it reads {added:,.0f} more prompt tokens"
+        )
+        said += ", so it is cheaper only where those are cached or cost far less." if added > saved else "."
     if unknown := [each.name for each in uses if not each.decoding]:
         said += (
             f" The policy has standard in place of {', '.join(unknown)}: name the decoding that wrote each "
             "file with --candidate."
         )
     return said
+
+
+def _in_doubt(groups: Mapping[str, Group]) -> str:
+    """Of the candidates that more problems may yet let pass, the one that needs the fewest."""
+    leads = [
+        (found.problems_needed, name, group.best, found.changes[found.measure].change, found.token_ratio)
+        for name, group in groups.items()
+        if group.best and (found := group.found) and found.problems_needed and found.token_ratio
+        if found.measure in found.changes
+    ]
+    if not leads:
+        return ""
+    needed, name, best, change, ratio = min(leads)
+    return (
+        f" {best.name} is still in doubt{f' for {name}' * (len(groups) > 1)} ({points(change)} points, "
+        f"{times(ratio)} times the tokens): about {needed:,} held-out problems could settle it."
+    )

@@ -27,8 +27,8 @@ CHOOSING_SHARE = 0.25
 MOST_GROUPS = 50
 FIRST_ROUND, GROWTH = 20, 3
 FEWEST_TO_CHOOSE = 10
-# Chances of passing the test. A candidate is dropped below a share of the best one's chance.
-LIKELY, WORTH_TESTING, HOPELESS_SHARE = 0.5, 0.2, 0.02
+# The least chance of a pass that is worth a test. A candidate is dropped below a share of the best chance.
+WORTH_TESTING, HOPELESS_SHARE = 0.2, 0.02
 # Below this ratio of tokens, a rare large saving may yet make up for the probes or drafts.
 TOO_DEAR = 1.2
 
@@ -128,11 +128,40 @@ class Search:
     outcomes: dict[Attempt, Outcome] = field(default_factory=dict)
     comparisons: int = 1
 
-    def run(self) -> Comparison:
-        """Fills in the groups, and gives the overall verdict."""
+    def run(self) -> None:
+        """Fills in the groups."""
         self._try_in_rounds()
         self._choose()
-        return self._test()
+        if self.tested:
+            wanted = {place: list(dict.fromkeys([STANDARD, each])) for place, each in self.tested.items()}
+            self.outcomes |= self.trials.run(wanted, f"test, on {len(wanted):,} problems")
+        for group in self.groups.values():
+            if group.best:
+                places = group.held_out if group.is_tested else group.choosing
+                group.found = self._compare(dict.fromkeys(places, group.best), self.comparisons)
+
+    @property
+    def tested(self) -> dict[int, Candidate]:
+        """What each held-out problem is answered with. Empty if no group has a candidate to test."""
+        groups = self.groups.values()
+        choices = sorted((place, group.tested) for group in groups for place in group.held_out)
+        return dict(choices) if any(group.is_tested for group in groups) else {}
+
+    def overall(self) -> Comparison:
+        """On all that was tested: without the groups that failed, it would be chosen by its own data."""
+        if not self.tested:
+            found = self._compare({place: STANDARD for place, _ in self.outcomes})
+            said = "No candidate was tested, so these figures are the baseline's own."
+            return replace(found, verdict=None, sentence=said, problems_needed=None)
+        found = self._compare(self.tested)
+        failed = [name for name, group in self.groups.items() if group.is_tested and not group.is_kept]
+        if not failed or len(self.groups) == 1:
+            return found
+        return _no_pass(
+            found,
+            f"These figures include what was tested for {', '.join(failed)}, which did not pass and is not "
+            "in the policy. So go by each group's own verdict.",
+        )
 
     def chance(self, group: Group, candidate: Candidate, to_save: bool = True) -> float:
         """That the candidate would pass on as many problems as the group holds out."""
@@ -205,32 +234,17 @@ class Search:
         ]
 
     def _best(self, group: Group) -> Candidate | None:
-        """The largest saving times the chance of a pass, among those that are likely to pass if any is."""
+        """The largest saving times the chance of a pass, among those that are worth a test if any is."""
 
         def merit(candidate: Candidate) -> tuple[float, ...]:
             each, chance = group.measured[candidate], self.chance(group, candidate)
-            return chance >= LIKELY, chance * each.saving, fmean(each.worst), each.saving
+            return chance >= WORTH_TESTING, chance * each.saving, fmean(each.worst), each.saving
 
         return max(
             (each for each in _alive(group) if group.measured[each].saving > 0), key=merit, default=None
         )
 
-    def _test(self) -> Comparison:
-        groups = self.groups.values()
-        choices = {place: group.tested for group in groups for place in group.held_out}
-        if any(group.is_tested for group in groups):
-            wanted = {place: list(dict.fromkeys([STANDARD, each])) for place, each in sorted(choices.items())}
-            self.outcomes |= self.trials.run(wanted, f"test, on {len(wanted):,} problems")
-        else:
-            choices = {place: each for place, each in self.outcomes if each == STANDARD}
-        for group in groups:
-            if group.best:
-                places = group.held_out if group.is_tested else group.choosing
-                group.found = self._compare(dict.fromkeys(places, group.best), self.comparisons)
-        # On all choices as they were made. Without those that failed, it would be chosen by its own data.
-        return self._compare(choices, comparisons=1)
-
-    def _compare(self, choices: Mapping[int, Candidate], comparisons: int) -> Comparison:
+    def _compare(self, choices: Mapping[int, Candidate], comparisons: int = 1) -> Comparison:
         places = sorted(choices)
         found = compare(
             Side.of("the baseline", [self.outcomes[place, STANDARD] for place in places]),
@@ -242,13 +256,13 @@ class Search:
             in_order=True,
         )
         if found.verdict == "pass" and (found.cautious_token_ratio_interval or (1, 1))[1] >= 1:
-            return no_pass(found, "But a policy must also be shown to save tokens.")
+            return _no_pass(found, "But a policy must also be shown to save tokens.")
         if found.problems_needed:
-            return no_pass(found, "That many must be held out.")
+            return _no_pass(found, "That many must be held out, which a split does with three in four.")
         return found
 
 
-def no_pass(found: Comparison, why: str) -> Comparison:
+def _no_pass(found: Comparison, why: str) -> Comparison:
     verdict = "inconclusive" if found.verdict == "pass" else found.verdict
     return replace(found, verdict=verdict, sentence=f"{found.sentence} {why}")
 

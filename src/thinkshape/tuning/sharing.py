@@ -14,7 +14,8 @@ class Shared:
     """A Model for one problem, whose standard request is `baseline`.
 
     A request for a stretch of the baseline's text is answered by cutting that text, and is billed as the
-    real call would be. With sampling, that stretch is as fair a sample as a new one.
+    real call would be. With sampling, that stretch is as fair a sample as a new one. It does not flatter
+    agreement either, which is always with another sample of the baseline, or else against a perfect 100%.
     """
 
     def __init__(self, model: Model, baseline: Request, tokenizer: Tokenizer) -> None:
@@ -52,7 +53,8 @@ class Shared:
         assert whole
         begun, text = whole.text[:start], whole.text[start:]
         before = self._count(begun) if begun else 0
-        tokens, reason = max(1, thinking.token_count(whole) - before), whole.finish_reason
+        tokens = self._count(text) if whole.tokens is None else max(1, whole.tokens - before)
+        reason = whole.finish_reason
         is_open = thinking.split(begun, whole.thinking_open).reply is None
         if cap < min(tokens, self._baseline.max_tokens - before):  # An estimate may be above the cap.
             text = text[: self._tokenizer.token_offset(text, min(1, cap / max(1, self._count(text))))]
@@ -77,9 +79,7 @@ class Shared:
 def goes_as(request: Request, baseline: Request) -> bool:
     """Whether the two would write the same text, were it not for where they start and end."""
     ends = {name: getattr(baseline, name) for name in ("prefix", "max_tokens", "stop_loops", "seed")}
-    # With another seed from the very start, it is meant to be another sample.
-    is_own = request.temperature and request.seed != baseline.seed and request.prefix == baseline.prefix
-    return not is_own and replace(request, **ends) == baseline
+    return replace(request, **ends) == baseline
 
 
 def _loop_end(text: str, thinking_open: bool) -> int:

@@ -9,6 +9,7 @@ from pathlib import Path
 from thinkshape.analysis.outcomes import Outcome, merged
 from thinkshape.core.types import Model
 from thinkshape.data.files import write_jsonl
+from thinkshape.decoding.policy import ALL, Policy
 from thinkshape.models.caller import Caller, Estimate, calls_behind
 from thinkshape.runs.records import Output, problem_key
 from thinkshape.stages.evaluate import Draw, Evaluation, Written
@@ -30,8 +31,9 @@ class ModelTrials:
         self._draws = list(draws.values())
         self.problems: Sequence[Problem] = [baseline.problems[own[0][0]] for own in self._draws]
         self.candidates = candidates
+        # As policies, so that each is applied as the proxy would.
         self._evaluations = {
-            each: replace(baseline, decoding=each.decoding)
+            each: replace(baseline, decoding=Policy(None, {ALL: each.decoding}))
             for each in (STANDARD, *candidates)
             if each.decoding
         }
@@ -59,9 +61,14 @@ class ModelTrials:
         """Among the `problems`, for a row that repeats no earlier one."""
         return sum(own[0][0] < row for own in self._draws)
 
-    def save(self, attempts: Sequence[Attempt], out: Path) -> None:
-        """Outputs of the latest run, as `eval` saves them."""
-        write_jsonl(out, (output.to_json() for attempt in attempts for output in self._latest[attempt]))
+    def save(self, tested: Mapping[int, Candidate], before: Path, after: Path) -> None:
+        """The two sides of the latest run, as `eval` saves them, so that `compare` gives its verdict."""
+        for out, side in ((before, dict.fromkeys(tested, STANDARD)), (after, tested)):
+            out.unlink(missing_ok=True)  # An earlier search's would pass for this one's.
+            if side:
+                write_jsonl(
+                    out, (each.to_json() for attempt in side.items() for each in self._latest[attempt])
+                )
 
     def estimate(self, groups: Sequence[Group]) -> Estimate:
         """As if no candidate were dropped, and the dearest of each group were tested."""
