@@ -214,7 +214,7 @@ def test_a_server_that_cannot_continue_gets_the_other_candidates(easy, tmp_path)
         found = ts.tune(server.url, easy, out=tmp_path, **QUICK)
         with pytest.raises(ts.UserError, match="cannot continue"):
             ts.tune(server.url, easy, out=tmp_path, candidate="early-exit")
-    assert {name.partition("(")[0] for name in found.left_out} == {"early-exit", "thinking-budget"}
+    assert found.warnings[0].startswith("Left out: early-exit, thinking-budget.")
     assert found.chosen == {"all": "no-thinking"} and "cannot continue" in found.report.read_text()
 
 

@@ -64,7 +64,6 @@ class TuneResult(Result, Findings, Comparison):
 
     policy: Path
     report: Path
-    left_out: dict[str, str]
     usage: Usage
 
     def __fspath__(self) -> str:
@@ -74,7 +73,7 @@ class TuneResult(Result, Findings, Comparison):
         found = Comparison(**{each.name: getattr(self, each.name) for each in fields(Comparison)}).to_json()
         own = {each.name: getattr(self, each.name) for each in fields(Findings)}
         files = {"policy": str(self.policy), "report": str(self.report)}
-        return found | own | files | {"left_out": self.left_out, "usage": self.usage}
+        return found | own | files | {"usage": self.usage}
 
     def _blocks(self) -> Iterator[views.Block]:
         found, is_grouped = self.to_json(), len(self.groups) > 1
@@ -87,9 +86,6 @@ class TuneResult(Result, Findings, Comparison):
                 yield f"Dropped: {', '.join(row['name'] for row in rows if row['dropped'] == why)}. {why}"
             if is_grouped or not group["tested"]:
                 yield group["sentence"]
-        for why in dict.fromkeys(self.left_out.values()):
-            names = (name for name, own in self.left_out.items() if own == why)
-            yield f"Left out: {', '.join(names)}. {why}"
         if any(group["tested"] for group in self.groups.values()):
             yield views.Heading("\nOn the held-out problems")
             yield views.Table(group_cells(self.groups), text_columns=4)
@@ -156,7 +152,7 @@ def tune(
     sampling = {"max_tokens": max_tokens, "temperature": temperature, "samples": samples}
     settings = checked(Generation, sampling | {"batch_size": batch_size}, "the options")
     trials: FileTrials | ModelTrials
-    title, held_from, left_out, conditions = model, None, {}, ""
+    title, held_from, conditions, warnings = model, None, "", []
 
     if not is_served(model) and (expand_home(model).is_file() or data_stem(model)):
         of_models = (draft_model, test_on, test_split, system, split, config, data_folder, data_seed, limit)
@@ -168,6 +164,7 @@ def tune(
         layout = {"columns": column or {}, "kind": kind, "thinking_open": thinking_open or None}
         reading = Reading(None, checker, layout | {"markers": markers})
         trials = FileTrials(expand_home(model), [*map(locate_outputs, sources)], named, reading, by)
+        warnings = trials.warnings
     else:
         if len(sources) != 1:
             raise UserError("Give --on one source of problems. A second, to test on, goes in --test-on.")
@@ -196,11 +193,12 @@ def tune(
         conditions = f"at temperature {temperature:g} with a cap of {max_tokens:,}, "
         if isinstance(engine, ServedEngine) and not dry_run:
             title = engine.model.name  # A page is passed around, and an address may be private.
-        if not (dry_run or engine.model.can_continue()):
-            left_out = {
-                each.name: CANNOT_CONTINUE for each in ways if each.decoding and each.decoding.continues
-            }
-            if not (ways := [each for each in ways if each.name not in left_out]):
+        continuing = {
+            each.name: each.decoding.name for each in ways if each.decoding and each.decoding.continues
+        }
+        if continuing and not (dry_run or engine.model.can_continue()):
+            warnings = [f"Left out: {', '.join(sorted({*continuing.values()}))}. {CANNOT_CONTINUE}"]
+            if not (ways := [each for each in ways if each.name not in continuing]):
                 raise UserError(f"{CANNOT_CONTINUE} Name a --candidate that needs none, such as no-thinking.")
         together = Policy(None, {each.name: each.decoding for each in ways if each.decoding})
         others = other_engines(together, model, engines, batch_size)
@@ -223,15 +221,12 @@ def tune(
     found = finder.overall()
     if isinstance(trials, ModelTrials):
         trials.save(finder.tested, folder / BASELINE, folder / TUNED)
-    else:
-        found = replace(found, warnings=trials.warnings + found.warnings)
     policy = policy_of(groups, by).text()
     result = TuneResult(
-        **vars(found),
+        **vars(replace(found, warnings=warnings + found.warnings)),
         **vars(Findings.of(finder, conditions)),
         policy=folder / POLICY,
         report=folder / REPORT,
-        left_out=left_out,
         usage=budget.usage(),
         judge_usage=judge_usage(checker),
     )

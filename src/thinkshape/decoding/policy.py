@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from io import StringIO
 from os import PathLike
 from typing import Any, ClassVar, Self
@@ -46,11 +45,7 @@ class Policy:
 
     def decoding_for(self, group: str | None) -> Decoding:
         """Letter case and spaces around the name make no difference."""
-        return self._named.get(group_name(group)) or self._named.get(ALL) or Decoding()
-
-    @cached_property
-    def _named(self) -> dict[str, Decoding]:
-        return {group_name(name): decoding for name, decoding in self.groups.items()}
+        return self.groups.get(group_name(group)) or self.groups.get(ALL) or Decoding()
 
     @property
     def continues(self) -> bool:

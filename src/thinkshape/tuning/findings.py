@@ -170,16 +170,16 @@ def _recommendation(search: Search, costs: _Costs, conditions: str) -> str:
 
 def _in_doubt(groups: Mapping[str, Group]) -> str:
     """Of the candidates that more problems may yet let pass, the one that needs the fewest."""
-    leads = [
-        (found.problems_needed, name, group.best, found.changes[found.measure].change, found.token_ratio)
-        for name, group in groups.items()
-        if group.best and (found := group.found) and found.problems_needed and found.token_ratio
-        if found.measure in found.changes
-    ]
-    if not leads:
-        return ""
-    needed, name, best, change, ratio = min(leads)
-    return (
-        f" {best.name} is still in doubt{f' for {name}' * (len(groups) > 1)} ({points(change)} points, "
-        f"{times(ratio)} times the tokens): about {needed:,} held-out problems could settle it."
-    )
+    leads = []
+    for name, group in groups.items():
+        if not (group.best and (found := group.found) and found.problems_needed and found.token_ratio):
+            continue
+        seen = found.changes.get(found.measure)
+        if seen and (seen.change > -found.margin or found.is_on_margin):
+            said = (
+                f" {group.best.name} is still in doubt{f' for {name}' * (len(groups) > 1)} "
+                f"({points(seen.change)} points, {times(found.token_ratio)} times the tokens): "
+                f"about {found.problems_needed:,} held-out problems could settle it."
+            )
+            leads.append((found.problems_needed, said))
+    return min(leads)[1] if leads else ""
