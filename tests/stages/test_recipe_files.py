@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from thinkshape.analysis.tables import csv_table
 from thinkshape.core.errors import UserError
 from thinkshape.runs.loading import load_recipe
-from thinkshape.runs.overrides import parse_yaml
+from thinkshape.runs.overrides import parse_yaml, with_overrides
 
 RECIPE = "model: m\nmethod: graph\ndata:\n  train:\n    - source: generated\n      limit: 5\nsft: {}\n"
 
@@ -66,3 +66,9 @@ def test_no_name_becomes_a_formula_wherever_a_spreadsheet_splits_the_table(name,
 
 def test_negative_numbers_stay_numbers_in_the_table():
     assert csv_table([{"variant": "a-b", "accuracy_change": -0.5}]) == "variant,accuracy_change\na-b,-0.5\n"
+
+
+def test_an_override_changes_one_of_two_keys_that_share_an_anchor():
+    values = parse_yaml("sft: {lora: &both {rank: 4}}\ngrpo: {lora: *both}", "the text")
+    changed = with_overrides(values, {"grpo.lora.rank": 8})
+    assert (changed["sft"]["lora"], changed["grpo"]["lora"]) == ({"rank": 4}, {"rank": 8})

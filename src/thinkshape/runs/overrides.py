@@ -194,8 +194,7 @@ def _assign(recipe: dict[str, Any], path: str, value: Any) -> None:
     if not rest:
         recipe[key] = value
         return
-    if not recipe.get(key):
-        recipe[key] = {}
+    recipe[key] = copy.deepcopy(recipe.get(key)) or {}  # With a YAML anchor, another key may share it.
     # A path through a list, such as `data.test.limit`, reaches every item.
     for inner in recipe[key] if isinstance(recipe[key], list) else [recipe[key]]:
         if not isinstance(inner, dict):

@@ -33,8 +33,13 @@ def example_tensors(prompt: Sequence[int], target: Sequence[int]) -> dict[str, t
     return {"input_ids": ids, "position_ids": positions, "loss_mask": (positions >= len(prompt)).long()}
 
 
-def finish_model(start: Checkpoint, weights: Path, folder: Path, name: str = "model") -> None:
-    """Leaves the model in the folder, in float32 and with LoRA merged, and any adapter in `adapter/`."""
+def finish_model(
+    start: Checkpoint, weights: Path, folder: Path, name: str = "model", rounded: Sequence[str] = ()
+) -> None:
+    """Leaves the model in the folder, in float32 and with LoRA merged, and any adapter in `adapter/`.
+
+    The weights named in `rounded` began training in bfloat16, as under ZeRO-3, and get back what that took.
+    """
     free_memory()
     shutil.rmtree(folder / "adapter", ignore_errors=True)  # Of an attempt that did not finish.
     if weights == Path(start.name):
@@ -46,6 +51,9 @@ def finish_model(start: Checkpoint, weights: Path, folder: Path, name: str = "mo
         model = _merged(start.load("float32"), weights)
     else:
         model = start.load("float32", weights)
+        for key, before in start.load("auto").named_parameters() if rounded else ():
+            if key in rounded:
+                model.get_parameter(key).data += before.data - before.data.bfloat16()
     out, model.config.use_cache = folder / name, True
     model.save_pretrained(out)
     start.chat.tokenizer.save_pretrained(out)
