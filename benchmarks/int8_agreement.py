@@ -34,7 +34,7 @@ for rows in ROWS:
     jobs, speeds = [Job([100 + row], STEPS, 0, 0) for row in range(rows)], []
     for model in models.values():
         start = time.perf_counter()
-        written = sum(map(len, write(model, jobs, (), lambda _: None)))
+        written = sum(map(len, write(model, jobs, ())))
         speeds.append(written / (time.perf_counter() - start))
     print(
         f"{rows} at a time: {speeds[0]:.1f} and {speeds[1]:.1f} tokens a second, {speeds[1] / speeds[0]:.1f}x"

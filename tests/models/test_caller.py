@@ -1,18 +1,19 @@
 """Many items, each with calls of its own, on a real local model."""
 
 import threading
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from types import SimpleNamespace
 
 import pytest
 
 import thinkshape as ts
-from thinkshape.core.errors import BudgetSpent, TooLong
+from thinkshape.core.errors import BudgetSpent, Flagged, TooLong
 from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller
 from thinkshape.models.engines import Engines
 from thinkshape.models.generation import Batch
+from thinkshape.models.judge import Judge, JudgeSettings
 from thinkshape.models.local import LocalModel
 from thinkshape.models.saved_calls import SavedCalls
 
@@ -88,7 +89,8 @@ def test_an_interrupted_job_goes_on_to_the_same_texts_and_repeats_no_call(caller
     assert resumed == {item: work(item, caller().engine.model) for item in range(20)}
 
 
-def test_a_call_that_goes_on_from_the_last_reads_only_what_is_new(caller):
+@pytest.mark.parametrize("has_memory", [True, False])
+def test_a_call_that_goes_on_from_the_last_reads_only_what_is_new(caller, monkeypatch, has_memory):
     def work(item, model):
         question, texts = f"Question {item}. " * 10, []
         for piece in range(1, 4):
@@ -104,6 +106,8 @@ def test_a_call_that_goes_on_from_the_last_reads_only_what_is_new(caller):
     def fresh(request):
         return LocalModel(model.checkpoint, weights).generate([request])[0]
 
+    if not has_memory:
+        monkeypatch.setattr("thinkshape.models.generation.spare_memory", lambda: 0)
     running, read = caller(), []
     model = running.engine.model
     weights = model._model
@@ -113,7 +117,8 @@ def test_a_call_that_goes_on_from_the_last_reads_only_what_is_new(caller):
     results = dict(running.each(work, range(6), "test"))
     hook.remove()
     longest = fresh(ask("Question 0. " * 10, prefix=" has" * 120)).prompt_tokens
-    assert sum(read) < 6 * 1.3 * longest  # Reading each call anew would take seven times the longest.
+    # Reading each call anew takes seven times the longest.
+    assert sum(read) < 6 * 1.3 * longest if has_memory else sum(read) > 6 * 5 * longest
     assert results == {item: expected(item) for item in range(6)}
 
 
@@ -126,6 +131,31 @@ def test_calls_to_a_server_beside_a_local_model_still_go_together(tiny_model, fa
     local, served = (Engines("float32").open(name, 4) for name in (str(tiny_model), fake_server.url))
     caller = Caller(local, SavedCalls(tmp_path / "calls.jsonl"), Budget(), {"edges": served})
     assert len(list(caller.each(work, list("abcd"), "test"))) == 4 and not together.broken
+
+
+def test_a_servers_refusal_beside_a_local_model_fails_its_own_item_alone(caller, fake_server, monkeypatch):
+    def work(item, model):
+        with suppress(Flagged):
+            return model.generate([ask(item, purpose="edges")])
+
+    def generate(requests):
+        if requests[0].messages[0]["content"] == "rude":
+            raise Flagged("It is against the policy.")
+        return [ts.Completion("Yes.")]
+
+    local, served = caller(), Engines().open(fake_server.url, 4)
+    monkeypatch.setattr(served.model, "generate", generate)
+    mixed = Caller(local.engine, local._saved, Budget(), {"edges": served})
+    assert dict(mixed.each(work, ["rude", "kind"], "test")) == {0: None, 1: [ts.Completion("Yes.")]}
+
+
+def test_a_local_judge_works_in_the_thread_that_knows_its_gpu(tiny_model, tmp_path, monkeypatch):
+    threads, step = set(), Batch.step
+    monkeypatch.setattr(Batch, "step", lambda batch: threads.add(threading.current_thread()) or step(batch))
+    monkeypatch.setattr(Judge, "_request", lambda *_: ask("Why?"))  # Its own prompt is too long for this one.
+    judge = Judge(JudgeSettings(model=str(tiny_model)), Engines("float32"), tmp_path / "calls.jsonl", False)
+    judge.prefetch([(ts.Problem("Why?", "So."), ["Thus."])])
+    assert threads == {threading.current_thread()}
 
 
 def test_a_failure_in_one_item_ends_the_others_threads(caller):

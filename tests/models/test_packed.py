@@ -1,6 +1,7 @@
 """The packed path against the plain one, in float32."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 from types import SimpleNamespace
 
 import psutil
@@ -95,9 +96,9 @@ def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
 
     store_by_columns(model.requires_grad_(False))
     for width in (None, 1, 2, 4):
-        assert write(model, jobs, [stop], lambda _: None, width) == expected
+        assert write(model, jobs, [stop], width) == expected
     monkeypatch.setattr("thinkshape.cpu.decoder.CALL_TOKENS", 0)  # Each row is read alone.
-    assert write(model, jobs, [stop], lambda _: None, 4) == expected
+    assert write(model, jobs, [stop], 4) == expected
     assert enable_packing(model) == ((kind, changes) not in UNSUPPORTED)
     assert greedy(model, SEQUENCES[2], 9, stop) == expected[2]
 
@@ -105,7 +106,7 @@ def test_greedy_text_is_that_of_transformers(kind, changes, monkeypatch):
 def prompt_tokens_by_pass(prompts):
     model, passes = random_model("llama", num_hidden_layers=1), []
     model.get_input_embeddings().register_forward_hook(lambda _, inputs, __: passes.append(inputs[0].numel()))
-    write(model, [Job(prompt, 1, 0, 0) for prompt in prompts], [], lambda _: None)
+    write(model, [Job(prompt, 1, 0, 0) for prompt in prompts], [])
     return passes
 
 
@@ -127,9 +128,9 @@ def test_sequences_that_join_a_running_batch_write_what_they_would_alone(shapes,
     jobs = [
         Job([1 + (n * at) % 39 for at in range(size)], cap, 1.0, n) for n, (size, cap) in enumerate(shapes)
     ]
-    alone = [write(model, [job], [], lambda _: None)[0] for job in jobs]
+    alone = [write(model, [job], [])[0] for job in jobs]
     model.register_forward_hook(lambda _, __, output: sizes.append(len(output.logits)))
-    assert write(model, jobs, [], lambda _: None, width) == alone
+    assert write(model, jobs, [], width) == alone
     assert max(sizes) <= width
 
 
@@ -145,14 +146,14 @@ def test_sequences_that_join_a_running_batch_write_what_they_would_alone(shapes,
 def test_samples_that_share_a_row_and_fork_write_what_they_would_alone(shapes, width):
     model = random_model("llama", num_hidden_layers=2)
     jobs = [Job(*shape, seed) for seed, shape in enumerate(shapes)]
-    alone = [write(model, [job], [3], lambda _: None)[0] for job in jobs]
-    assert write(model, jobs, [3], lambda _: None, width) == alone
+    alone = [write(model, [job], [3])[0] for job in jobs]
+    assert write(model, jobs, [3], width) == alone
 
 
 def test_a_group_computes_each_of_its_beginnings_once():
     model, sizes = random_model("llama", num_hidden_layers=2), []
     model.register_forward_hook(lambda _, __, output: sizes.append(len(output.logits)))
-    drawn = write(model, [Job([5, 6], 12, 0.3, seed) for seed in range(16)], [], lambda _: None)
+    drawn = write(model, [Job([5, 6], 12, 0.3, seed) for seed in range(16)], [])
     assert sizes == [len({tuple(tokens[:end]) for tokens in drawn}) for end in range(12)]
     assert 1 < sizes[3] < 16
 
@@ -201,7 +202,7 @@ def test_float32_is_in_blocks_for_a_wide_model_on_an_amd_cpu(monkeypatch, width,
 def test_a_long_sequence_holds_up_no_others():
     model, passes = random_model("llama", num_hidden_layers=1), []
     model.register_forward_hook(lambda *_: passes.append(1))
-    write(model, [Job([5], cap, 0, 0) for cap in (40, 5, 35, 2)], [], lambda _: None, width=2)
+    write(model, [Job([5], cap, 0, 0) for cap in (40, 5, 35, 2)], [], width=2)
     assert len(passes) < 50  # Batch after batch would take 75.
 
 
@@ -225,7 +226,7 @@ def cache_sizes(monkeypatch):
 @pytest.mark.parametrize(("kind", "changes"), [("llama", {}), UNSUPPORTED[0]])
 def test_one_loop_costs_the_memory_of_one_row(kind, changes, monkeypatch):
     model, sizes = random_model(kind, num_hidden_layers=1, **changes), cache_sizes(monkeypatch)
-    write(model, [Job([1 + n % 39], 5 if n else 900, 1.0, n) for n in range(64)], [], lambda _: None, 32)
+    write(model, [Job([1 + n % 39], 5 if n else 900, 1.0, n) for n in range(64)], [], 32)
     assert max(sizes[100:-10]) < 1100 and max(sizes) < 32 * 100
 
 
@@ -235,7 +236,7 @@ def test_a_batch_that_outgrows_the_memory_shrinks_and_writes_the_same(kind, chan
     monkeypatch.setattr("thinkshape.cpu.decoder.ROOM", 2)
     model, sizes = random_model(kind, num_hidden_layers=1, **changes), cache_sizes(monkeypatch)
     jobs = [Job(SEQUENCES[n % 6], 60 if n % 4 else 9, n % 3 / 2, n) for n in range(14)]
-    expected = write(model, jobs, [], lambda _: None, width)
+    expected = write(model, jobs, [], width)
     spare_tokens, progress = 280, []
     assert max(sizes) > spare_tokens
     sizes.clear()
@@ -243,13 +244,13 @@ def test_a_batch_that_outgrows_the_memory_shrinks_and_writes_the_same(kind, chan
     monkeypatch.setattr(
         psutil, "virtual_memory", lambda: SimpleNamespace(available=spare_tokens * token_bytes)
     )
-    assert write(model, jobs, [], progress.append, width) == expected
+    assert write(model, [replace(job, on_progress=progress.append) for job in jobs], [], width) == expected
     assert max(sizes) < spare_tokens and sum(progress) == pytest.approx(len(jobs))
 
 
 def test_samples_follow_the_models_distribution():
     model = random_model("llama")
-    drawn = write(model, [Job([5, 6], 1, 1.5, seed) for seed in range(4000)], [], lambda _: None)
+    drawn = write(model, [Job([5, 6], 1, 1.5, seed) for seed in range(4000)], [])
     expected = (model(torch.tensor([[5, 6]])).logits[0, -1] / 1.5).softmax(-1)
     shares = torch.tensor(drawn).flatten().bincount(minlength=40) / len(drawn)
     torch.testing.assert_close(shares, expected, rtol=0, atol=0.02)

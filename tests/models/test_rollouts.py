@@ -1,5 +1,6 @@
 """GRPO's rollouts without vLLM, by the trainer that a GPU gets."""
 
+import gc
 import multiprocessing
 import weakref
 from datetime import timedelta
@@ -14,6 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from thinkshape.core.settings import Grpo, Lora
 from thinkshape.core.types import Request
+from thinkshape.cpu import packing
 from thinkshape.cpu.decoder import PackedDecoder
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.local import LocalModel
@@ -104,6 +106,27 @@ def test_trls_limits_on_sampling_hold_in_our_loop(trainer_for, monkeypatch, sett
     monkeypatch.setattr(trainer.model, "generate", None)
     written, *_ = trainer._generate_single_turn([[9, 10]] * 8)
     assert len(set(map(tuple, written))) == 1
+
+
+def test_validation_leaves_no_cache_for_the_garbage_collector(trainer_for, tiny_model):
+    trainer = trainer_for(width=4)
+    gc.disable()
+    try:
+        with trainer.as_model(Checkpoint(tiny_model, "float32"), 4) as team:
+            team.generate([Request([{"role": "user", "content": "Why?"}], 2)])
+            decoder = weakref.ref(team.model._batch._decoder)
+        del team
+        assert decoder() is None
+    finally:
+        gc.enable()
+
+
+def test_on_a_gpu_each_head_gets_its_own_keys_as_the_kernel_of_linear_memory_needs(monkeypatch):
+    monkeypatch.setattr(
+        packing, "scaled_dot_product_attention", lambda _, key, value, *__, **___: key + value
+    )
+    query, key = torch.empty(1, 8, 5, 4, device="meta"), torch.empty(1, 2, 5, 4, device="meta")
+    assert packing.causal_attention(query, key, key, 1.0).shape == query.shape
 
 
 def test_sharded_processes_keep_in_step_with_unequal_work_or_none(tiny_model, tmp_path):

@@ -3,6 +3,7 @@
 import ast
 import json
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass, field, replace
@@ -227,6 +228,22 @@ def test_an_engine_that_dies_is_reported_and_the_saved_calls_are_kept(events, ti
     (tmp_path / "dies").unlink()
     assert dict(caller_for(tiny_model, tmp_path).each(work, [1, 100], "test")) == {0: 1, 1: 100}
     assert len(events("add")) == 3
+
+
+def test_an_engine_that_cannot_sleep_ends_and_fails_nothing(events, checkpoint):
+    model = vllm.VllmModel(checkpoint, REQUIRED)
+    first = model.generate([ask("Why?")])
+    os.kill(events("start")[0]["process"], signal.SIGKILL)
+    model.unload()
+    assert model.generate([ask("Why?")]) == first and len(events("start")) == 2
+
+
+def test_grpo_names_the_cure_if_it_cannot_start(events, checkpoint, tmp_path):
+    (tmp_path / "unsupported").touch()
+    engine = vllm.rollout_settings(checkpoint, REQUIRED, longest=64, room=2**30)
+    settings = Grpo(steps=1, prompts_per_step=1, group_size=2, max_tokens=5, engine=engine)
+    with pytest.raises(UserError, match=r"not supported.*hardware\.vllm: false"):
+        grpo_trainer(checkpoint, [ask("Why?").messages], lambda **_: [], settings, tmp_path, seed=0)
 
 
 def test_a_broken_vllm_stops_neither_the_trainers_import_nor_auto(events, tmp_path, monkeypatch, capsys):

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
 from thinkshape.cpu.hardware import keep_few_kernels
-from thinkshape.cpu.packing import Layout, Tree, packed_attention, packed_logits, shared_length
+from thinkshape.cpu.packing import NAME, Layout, Tree, causal_attention, packed_logits, shared_length
 
 PROMPT_TOKENS_AT_ONCE = 1024  # Beyond the first prompt of a pass.
 SHARED_TOKEN_COST = 1 / 8  # Only attention makes copies of a shared token.
@@ -49,13 +49,22 @@ class PackedDecoder:
 
     def rejoin(self, prompts: Sequence[list[int]], pasts: Sequence[Past]) -> Tensor:
         """As `join`, but it reads only what follows each prompt's past."""
-        first, known = self._add_rows(prompts), [past[0].shape[2] for past in pasts]
-        rests = [range(start, len(prompt)) for start, prompt in zip(known, prompts, strict=True)]
+
+        def layout(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+            parts = zip(pasts, query.split(sizes, 2), torch.cat([key, value]).split(sizes, 2), strict=True)
+            outputs = []
+            for row, (past, queries, new) in enumerate(parts, first):
+                self._write(layer, row, both := torch.cat([past[layer], new], dim=2))
+                outputs.append(causal_attention(queries, both[:1], both[1:], scale))
+            return torch.cat(outputs, dim=2)
+
+        first = self._add_rows(prompts)
+        rests = [range(past[0].shape[2], len(prompt)) for past, prompt in zip(pasts, prompts, strict=True)]
         read = [(prompt[at], at) for prompt, rest in zip(prompts, rests, strict=True) for at in rest]
         tokens, positions = torch.tensor(read, device=self._device).T[:, None]
         sizes = list(map(len, rests))
         last = torch.tensor(sizes, device=self._device).cumsum(0) - 1
-        return self._logits(tokens, positions, partial(self._read_rests, first, pasts, sizes), last)[0]
+        return self._logits(tokens, positions, layout, last)[0]
 
     def step(self, rows: list[int], tokens: Tensor) -> Tensor:
         """A row that stands twice in `rows` forks."""
@@ -75,8 +84,13 @@ class PackedDecoder:
         return self._logits(tokens[:, None], positions, layout, 1)[:, 0]
 
     def _logits(self, tokens: Tensor, positions: Tensor, layout: Layout, keep: Tensor | int) -> Tensor:
-        with packed_attention(self._model):
+        """With our attention, whichever kernel the model trains with."""
+        config = self._model.config
+        usual, config._attn_implementation = config._attn_implementation, NAME
+        try:
             return packed_logits(self._model, tokens, positions, layout, keep)
+        finally:
+            config._attn_implementation = usual
 
     def _add_rows(self, prompts: Sequence[list[int]]) -> int:
         """The place of the first."""
@@ -113,22 +127,6 @@ class PackedDecoder:
         for row, path in zip(rows, tree.paths, strict=True):
             self._write(layer, row, both.index_select(2, path))
         return tree.attend(layer, query, key, value, scale)
-
-    def _read_rests(
-        self, first: int, pasts: Sequence[Past], sizes: list[int], layer: int, *given: Any
-    ) -> Tensor:
-        query, key, value, scale = given
-        parts, read = (
-            zip(pasts, query.split(sizes, 2), torch.cat([key, value]).split(sizes, 2), strict=True),
-            [],
-        )
-        for row, (past, queries, new) in enumerate(parts, first):
-            self._write(layer, row, both := torch.cat([past[layer], new], dim=2))
-            sees = key.new_ones(new.shape[2], both.shape[2], dtype=torch.bool).tril(past[layer].shape[2])
-            read.append(
-                scaled_dot_product_attention(queries, both[:1], both[1:], sees, scale=scale, enable_gqa=True)
-            )
-        return torch.cat(read, dim=2)
 
     def _read_store(
         self, sees: Tensor, by_row: bool, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float

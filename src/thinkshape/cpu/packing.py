@@ -1,7 +1,6 @@
 """Sequences as one row of tokens in which a shared prefix stands once: their attention, and their scores."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from itertools import takewhile
 from typing import Any
 
@@ -52,11 +51,21 @@ class Tree:
     def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
         """Each branch attends as a whole sequence, which needs no mask, and gives its own tokens' output."""
         parts = (part.index_select(2, self._unfolded).split(self._lengths, 2) for part in (query, key, value))
-        outputs = [
-            scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=True)[:, :, shared:]
-            for shared, q, k, v in zip(self._shared, *parts, strict=True)
-        ]
-        return torch.cat(outputs, dim=2)
+        branches = zip(self._shared, *parts, strict=True)
+        return torch.cat([causal_attention(q, k, v, scale)[:, :, shared:] for shared, q, k, v in branches], 2)
+
+
+def causal_attention(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+    """The queries are those of the last tokens."""
+    new, tokens = query.shape[2], key.shape[2]
+    sees = None if new == tokens else key.new_ones(new, tokens, dtype=torch.bool).tril(tokens - new)
+    # On a GPU, only FlashAttention lets heads share their keys, and it takes neither float32 nor a mask.
+    # torch would then use the kernel whose memory is the square of the length.
+    if query.device.type != "cpu":
+        key, value = (part.repeat_interleave(query.shape[1] // part.shape[1], 1) for part in (key, value))
+    return scaled_dot_product_attention(
+        query, key, value, sees, is_causal=sees is None, scale=scale, enable_gqa=True
+    )
 
 
 def can_pack(model: Any) -> bool:
@@ -79,25 +88,14 @@ def enable_packing(model: Any) -> bool:
     return is_supported
 
 
-@contextmanager
-def packed_attention(model: Any) -> Iterator[None]:
-    """For a pass with no gradient, whichever kernel the model trains with."""
-    usual, model.config._attn_implementation = model.config._attn_implementation, NAME
-    try:
-        yield
-    finally:
-        model.config._attn_implementation = usual
-
-
 def packed_logits(
     model: Any, tokens: Tensor, positions: Tensor, layout: Layout, keep: Tensor | int
 ) -> Tensor:
+    no_mask = tokens.new_empty(1, 1, 0, 0, dtype=torch.float)  # Given four dimensions, the model builds none.
     logits: Tensor = model(
         input_ids=tokens,
         position_ids=positions,
-        attention_mask=tokens.new_empty(
-            1, 1, 0, 0, dtype=torch.float
-        ),  # With four dimensions, none is built.
+        attention_mask=no_mask,
         layout=layout,
         logits_to_keep=keep,
         use_cache=False,

@@ -8,14 +8,14 @@ from dataclasses import astuple, dataclass, replace
 from threading import Event, Lock
 from typing import Any
 
-from thinkshape.core.errors import Rejected, TooLong
+from thinkshape.core.errors import Flagged, Rejected, TooLong
 from thinkshape.core.fingerprint import fingerprint
 from thinkshape.core.types import Completion, Model, Request
 from thinkshape.models.budget import Budget, estimate_prompt_tokens
 from thinkshape.models.engines import Engine, LocalEngine, ServedEngine
 from thinkshape.models.feed import Call, Feed
 from thinkshape.models.saved_calls import SavedCalls
-from thinkshape.models.scheduler import Answer, Item, Result, completions, concurrently, in_turns
+from thinkshape.models.scheduler import Answer, Item, Refusal, Result, completions, concurrently, in_turns
 from thinkshape.progress import note, progress_bar
 
 # Calls under way for each place in a local batch, so that one is always waiting to take it.
@@ -112,7 +112,7 @@ class Caller:
         refusals = {unsaved[at].key: refusal for at, refusal in concurrently(self._pay, unsaved, width)}
         return [refusals.get(call.key) or self._saved.use(call.key) for call in calls]
 
-    def _pay(self, call: Call) -> TooLong | None:
+    def _pay(self, call: Call) -> Refusal | None:
         """A thread whose request is in flight already waits for that answer."""
         key, request, engine = call
         assert isinstance(engine, ServedEngine)
@@ -125,7 +125,7 @@ class Caller:
                 self._saved.check_room()
                 try:
                     (completion,) = engine.model.generate([request])
-                except TooLong as refusal:
+                except (TooLong, Flagged) as refusal:
                     return refusal
                 self._saved.add(key, completion)
                 self._budget.charge(request, completion)

@@ -132,8 +132,8 @@ class Batch:
         self._running: dict[Branch, list[Job]] = {}
         self._generators: dict[Job, torch.Generator] = {}
         self._decoder: Any = None
-        self._broken_off: dict[Job, int] = {}  # In the last step, so that their rows are still in the cache.
-        self._pasts: dict[Job, Past] = {}
+        self._broken_off: dict[Job, int] = {}  # The rows of those that a cap or a watch has just ended.
+        self._pasts: dict[Job, Past] = {}  # For waiting jobs that go on from such a row.
 
     def __len__(self) -> int:
         return len(self._generators)
@@ -147,11 +147,16 @@ class Batch:
             if earlier.conversation == job.conversation
         }
         row = max(shared, key=shared.__getitem__, default=None)
-        if row is None or shared[row] < max(1, len(job.prompt) - PROMPT_TOKENS_AT_ONCE):
-            self._waiting.append(job)
-        else:
+        if (
+            row is not None
+            and shared[row] >= max(1, len(job.prompt) - PROMPT_TOKENS_AT_ONCE)
+            # A past is a copy, and a whole batch may break off at once. So they leave as much as they take.
+            and sum(map(Job.length, [*self._pasts, job])) * self._token_bytes <= spare_memory()
+        ):
             self._waiting.insert(len(self._pasts), job)
             self._pasts[job] = self._decoder.past(row, shared[row])
+        else:
+            self._waiting.append(job)
 
     def step(self) -> None:
         """Writes one more token of each job in the batch."""
@@ -220,6 +225,7 @@ class Batch:
         return list(alike.values())
 
     def _make_room(self) -> None:
+        """The shortest jobs go back to wait, if the cache has outgrown its room."""
         running = [job for row in self._running.values() for job in row]
         running.sort(key=Job.length, reverse=True)
         if running and (leaving := running[max(1, int(self._room / running[0].length())) :]):
@@ -231,16 +237,11 @@ class Batch:
 
 
 def write(
-    model: Any,
-    jobs: Sequence[Job],
-    stops: Collection[int],
-    on_progress: Callable[[float], object] = lambda _: None,
-    width: int | None = None,
-    warpers: Sequence[Any] = (),
+    model: Any, jobs: Sequence[Job], stops: Collection[int], width: int | None = None, warpers: Any = ()
 ) -> list[list[int]]:
     """Each job's tokens, with the one that stopped it."""
     batch = Batch(model, width or len(jobs), warpers)
-    jobs = [replace(job, stops=stops, on_progress=on_progress) for job in jobs]
+    jobs = [replace(job, stops=stops) for job in jobs]
     for job in jobs:
         batch.add(job)
     while batch:

@@ -17,7 +17,6 @@ from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller
 from thinkshape.models.engines import Engines, LocalEngine
 from thinkshape.models.saved_calls import SavedCalls
-from thinkshape.models.scheduler import concurrently
 from thinkshape.progress import note_once
 from thinkshape.tasks.base import Problem, Undecided
 from thinkshape.tasks.json import unfenced
@@ -73,8 +72,8 @@ class Judge:
         self._settings, self._saved, self._dry_run = settings, SavedCalls(calls), dry_run
         self._engine = engines.open_beside(settings.model, settings.batch_size, settings.server)
         self._caller = Caller(self._engine, self._saved, self.budget)
-        self._is_local = isinstance(self._engine, LocalEngine)
-        self._turn = Lock() if self._is_local else nullcontext()  # Weights serve one thread at a time.
+        # Local weights serve one thread at a time.
+        self._turn = Lock() if isinstance(self._engine, LocalEngine) else nullcontext()
 
     def identity(self) -> dict[str, Any]:
         """What decides its verdicts, for a stage's name."""
@@ -94,13 +93,9 @@ class Judge:
     def prefetch(self, cases: Sequence[tuple[Problem, Sequence[str]]]) -> None:
         """Makes the calls together that `verify`, for one reply, and `agree`, for two, would make in turn."""
         requests = [request for problem, replies in cases if (request := self._request(problem, *replies))]
-        batches = [requests] if self._is_local and requests else [[request] for request in requests]
-
-        def send(batch: list[Request]) -> None:
+        if requests:  # In this thread, since a new one would work on the first GPU, and not on its process's.
             with suppress(TooLong, Flagged):  # Met again, and reported, when its verdict is wanted.
-                self._generate(batch)
-
-        list(concurrently(send, batches, self._engine.width))
+                self._generate(requests)
 
     def _request(self, problem: Problem, *replies: str) -> Request | None:
         """None where no model is needed, or there is nothing to grade against."""

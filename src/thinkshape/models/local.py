@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any
 
 from thinkshape.core.errors import LEAST_ROOM
 from thinkshape.core.settings import ROOM_TO_THINK
@@ -13,7 +13,10 @@ from thinkshape.cpu.layouts import store_by_columns, store_in_blocks
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.generation import Batch, Job
 from thinkshape.models.hardware import device
+from thinkshape.models.vllm_engine import Copies
 from thinkshape.models.watch import Watch
+
+Runner = Batch | Copies  # Our own loop, or vLLM.
 
 
 def load_to_generate(checkpoint: Checkpoint) -> Any:
@@ -21,14 +24,6 @@ def load_to_generate(checkpoint: Checkpoint) -> Any:
         return store_in_int8(checkpoint.load("auto").requires_grad_(False), checkpoint.precision).eval()
     frozen = checkpoint.load().requires_grad_(False)
     return store_by_columns(store_in_blocks(frozen)).to(device()).eval()
-
-
-class Runner(Protocol):
-    """Our own loop, or vLLM."""
-
-    def add(self, job: Job) -> None: ...
-
-    def step(self) -> None: ...
 
 
 class LocalModel:

@@ -11,18 +11,19 @@ from queue import SimpleQueue
 from threading import Thread
 from typing import Any, TypeVar
 
-from thinkshape.core.errors import TooLong
+from thinkshape.core.errors import Flagged, TooLong
 from thinkshape.core.types import Completion, Model, Request
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Answer = Completion | TooLong
+Refusal = TooLong | Flagged
+Answer = Completion | Refusal
 
 
 def completions(answers: Sequence[Answer]) -> list[Completion]:
-    """A request that is too long fails the work that made it, and not the others in its batch."""
+    """A request that is refused fails the work that made it, and not the others in its batch."""
     for answer in answers:
-        if isinstance(answer, TooLong):
+        if isinstance(answer, Refusal):
             raise answer
     return [answer for answer in answers if isinstance(answer, Completion)]
 

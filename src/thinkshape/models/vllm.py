@@ -4,6 +4,7 @@ Prompts and replies pass as tokens, so the text is that of our own loop.
 """
 
 import os
+from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
@@ -14,7 +15,7 @@ from thinkshape.core.settings import Hardware
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.hardware import free_memory, gpu_memory, process_count
 from thinkshape.models.local import LocalModel, Runner
-from thinkshape.models.vllm_engine import Copies, Process, VllmFailed
+from thinkshape.models.vllm_engine import REQUESTS_AT_ONCE, Copies, Process, VllmFailed
 from thinkshape.progress import note
 
 # vLLM's part of a GPU, and of what a trainer leaves of one.
@@ -25,7 +26,7 @@ WEIGHTS_SHARE = 3 / 4
 KEPT_ENGINES, ASLEEP_BYTES = 2, 2**30
 
 _engines: dict[str, Copies] = {}  # The one that was used last comes last.
-_failed: set[str] = set()
+_failed: set[str] = set()  # Those that could not start or wake.
 beside: WeakSet[LocalModel] = WeakSet()  # Judges, whose weights come out of vLLM's part.
 
 
@@ -52,7 +53,7 @@ class VllmModel(LocalModel):
         if key in _engines and not (_engines[key].is_asleep or _engines[key].is_closed):
             return _engines[key]
         for other in list(_engines):
-            while _engines[other] and not _engines[other].is_closed:
+            while _engines[other] and not _engines[other].is_closed:  # Someone waits for those jobs.
                 _engines[other].step()
             _put_aside(other)
         if self._is_required or key not in _failed:
@@ -72,7 +73,8 @@ class VllmModel(LocalModel):
             _engines.pop(next(iter(_engines))).close()
         if engine is None:
             engine = self._start()
-        engine.wake()
+        else:
+            engine.wake()
         _engines[self._key] = engine
         return engine
 
@@ -87,6 +89,7 @@ class VllmModel(LocalModel):
             "tensor_parallel_size": size,
             "gpu_memory_utilization": share,
             "enable_sleep_mode": True,
+            "max_num_seqs": REQUESTS_AT_ONCE,  # A hybrid model does not start without room for so many.
             "max_model_len": -1,  # As much of the model's context as fits.
             "revision": checkpoint.revision,
             "tokenizer_revision": checkpoint.revision,
@@ -100,14 +103,14 @@ class VllmModel(LocalModel):
 
 
 def _put_aside(key: str) -> None:
-    """It sleeps if its weights take at most half of the machine's free memory, and else it ends."""
+    """It sleeps if it can, and its weights take at most half of the machine's free memory. Else it ends."""
     engine = _engines[key]
-    if engine.is_asleep or 2 * engine.weight_bytes <= psutil.virtual_memory().available:
-        engine.sleep()
-    else:
-        engine.close()
-    if engine.is_closed:
-        del _engines[key]
+    has_room = 2 * engine.weight_bytes <= psutil.virtual_memory().available
+    if has_room and not (engine.is_asleep or engine.is_closed):
+        with suppress(VllmFailed):
+            engine.sleep()
+    if engine.is_closed or not engine.is_asleep:
+        _engines.pop(key).close()
 
 
 def engine_options(checkpoint: Checkpoint) -> dict[str, Any]:

@@ -102,7 +102,7 @@ class Copies:
         self._copies, self.weight_bytes, self._names = copies, weight_bytes, map(str, count())
         self._waiting: deque[Job] = deque()
         self._running: list[dict[str, Job]] = [{} for _ in copies]
-        self._aborting: list[list[str]] = [[] for _ in copies]
+        self._aborting: list[str] = []  # Every copy is told, and ignores the names that it does not know.
         self._is_working = self.is_asleep = self.is_closed = False
         with self._exchange():
             self._longest: int = min(copy.receive() for copy in copies)
@@ -124,42 +124,34 @@ class Copies:
     def step(self) -> None:
         ended = []
         with self._exchange():
-            for running, aborting, news in zip(
-                self._running, self._aborting, self._next_round(), strict=True
-            ):
+            for running, news in zip(self._running, self._next_round(), strict=True):
                 for name, tokens, logprobs, reason in news:
-                    if (job := running.get(name)) is None:
+                    if (job := running.get(name)) is None:  # We have ended it, and vLLM has yet to hear.
                         continue
                     for token, logprob in zip(tokens, logprobs, strict=True):
                         if not job.is_done:
                             job.add(token, logprob)
                     if job.is_done:
                         ended.append(running.pop(name))
-                        aborting += [] if reason else [name]
+                        self._aborting += [] if reason else [name]
                     elif reason:
                         raise VllmFailed(f"it ended a request with {reason!r}")
         for job in ended:
             job.on_end(job)
 
-    def cancel(self) -> None:
-        """Drops every job, and leaves the engines idle."""
-        self._waiting.clear()
-        for running, aborting in zip(self._running, self._aborting, strict=True):
-            aborting += running
-            running.clear()
-        while self._is_working and not self.is_closed:
-            self.step()
-
     def sleep(self) -> None:
-        """The weights go to the machine's own memory."""
-        self.cancel()
-        if not (self.is_asleep or self.is_closed):
-            self._command("sleep")
+        """Drops every job. The weights go to the machine's own memory."""
+        self._waiting.clear()
+        for running in self._running:
+            self._aborting += running
+            running.clear()
+        while self._is_working:
+            self.step()
+        self._command("sleep")
         self.is_asleep = True
 
     def wake(self) -> None:
-        if self.is_asleep:
-            self._command("wake")
+        self._command("wake")
         self.is_asleep = False
 
     def close(self) -> None:
@@ -168,16 +160,17 @@ class Copies:
         self.is_closed = True
 
     def _next_round(self) -> list[Any]:
+        """Starts a round, and gives each copy's news of the last."""
         news: list[Any] = [copy.receive() if self._is_working else [] for copy in self._copies]
         adding: list[dict[str, Order]] = [{} for _ in self._copies]
         while self._waiting and min(sizes := [len(each) for each in self._running]) < REQUESTS_AT_ONCE:
             place, name, job = sizes.index(min(sizes)), next(self._names), self._waiting.popleft()
             self._running[place][name], adding[place][name] = job, _order(job)
-        self._is_working = any(self._running) or any(self._aborting)
-        for copy, orders, aborting in zip(self._copies, adding, self._aborting, strict=True):
-            if self._is_working:
-                copy.send(("advance", orders, aborting))
-            aborting.clear()
+        self._is_working = any(self._running) or bool(self._aborting)
+        if self._is_working:
+            for copy, orders in zip(self._copies, adding, strict=True):
+                copy.send(("advance", orders, self._aborting))
+        self._aborting = []
         return news
 
     def _command(self, name: str) -> None:
@@ -203,6 +196,6 @@ def _order(job: Job) -> Order:
         "temperature": job.temperature,
         "seed": job.seed,
         "stop_token_ids": list(job.stops),
-        "ignore_eos": True,
+        "ignore_eos": True,  # Or it would add the end tokens that it finds itself.
         "logprobs": None if job.logprobs is None else 0,
     }

@@ -2,9 +2,9 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from importlib import import_module, reload
 from typing import Any
 
@@ -16,7 +16,7 @@ from thinkshape.models.hardware import free_memory
 from thinkshape.models.local import LocalModel
 from thinkshape.models.template import QUESTION
 from thinkshape.models.vllm import engine_options
-from thinkshape.models.vllm_engine import ENVIRONMENT, REQUESTS_AT_ONCE, Colocated, Copies
+from thinkshape.models.vllm_engine import ENVIRONMENT, REQUESTS_AT_ONCE, Colocated, Copies, VllmFailed
 from thinkshape.progress import note
 
 
@@ -34,10 +34,18 @@ def vllm_hidden() -> Iterator[None]:
 
 def show_vllm(start: Checkpoint | None) -> Any:
     """TRL's module for vLLM, now with it. TRL has no setting for the options that we add."""
+
+    def start_engine(**options: Any) -> Any:
+        try:
+            return stock(**options | (engine_options(start) if start else {}))
+        except Exception as error:
+            traceback.print_exc()
+            raise VllmFailed(f"{type(error).__name__}: {error}") from error
+
     os.environ.update(ENVIRONMENT | os.environ)
     reload(import_module("trl.generation.vllm_client"))
     module: Any = reload(import_module("trl.generation.vllm_generation"))
-    module.LLM = partial(module.LLM, **engine_options(start) if start else {})
+    stock, module.LLM = module.LLM, start_engine
     return module
 
 
@@ -68,7 +76,7 @@ def start_for_validation(trainer: Any, start: Checkpoint, settings: dict[str, An
         with awake(engine, start) as model:
             model.generate([Request([QUESTION], max_tokens=1)])
     except Exception as error:
-        failure = f"{type(error).__name__}: {error}"
+        failure = repr(error.__cause__ or error)
         if engine is None:
             trainer.accelerator.wait_for_everyone()  # Those that started wait there.
     if failure := max(gather_object([failure])):

@@ -84,6 +84,7 @@ class _Weights:
             with self.as_saved() as weights:
                 model = LocalModel(start, weights, batch_size)
                 yield Team(model, self.accelerator, during=lambda: self._in_step(weights))
+                model.unload()  # Or its KV cache would stay beside the next passes.
 
     @contextmanager
     def _in_step(self: Any, model: Any) -> Iterator[None]:
