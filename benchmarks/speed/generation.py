@@ -76,7 +76,7 @@ def _transformers(folder: Path, requests: list[Request]) -> tuple[int, float]:
 
 def _thinkshape(folder: Path, requests: list[Request]) -> tuple[int, float]:
     model = LocalModel(Checkpoint(folder, RECIPE.precision), batch_size=BATCH)
-    _ = model._model  # Loading is outside the clock on every side.
+    model._runner()  # Loading is outside the clock on every side.
     began = time.perf_counter()
     tokens = sum(completion.tokens for completion in model.generate(requests))
     return tokens, time.perf_counter() - began

@@ -110,7 +110,7 @@ def test_a_call_that_goes_on_from_the_last_reads_only_what_is_new(caller, monkey
         monkeypatch.setattr("thinkshape.models.generation.spare_memory", lambda: 0)
     running, read = caller(), []
     model = running.engine.model
-    weights = model._model
+    weights = model._runner()._model
     hook = weights.get_input_embeddings().register_forward_hook(
         lambda _, ids, __: read.append(ids[0].numel())
     )

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -28,6 +29,7 @@ from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.engines import Engines
 from thinkshape.models.local import LocalModel
 from thinkshape.models.saved_calls import SavedCalls
+from thinkshape.models.vllm_engine import Process
 from thinkshape.training import colocated
 from thinkshape.training.trainer import encode_example, grpo_trainer, sft_trainer
 
@@ -236,6 +238,14 @@ def test_an_engine_that_cannot_sleep_ends_and_fails_nothing(events, checkpoint):
     os.kill(events("start")[0]["process"], signal.SIGKILL)
     model.unload()
     assert model.generate([ask("Why?")]) == first and len(events("start")) == 2
+
+
+def test_an_engine_ends_with_its_parent_even_while_it_starts(tmp_path, monkeypatch):
+    (tmp_path / "vllm.py").write_text("import time\ntime.sleep(600)")
+    monkeypatch.syspath_prepend(tmp_path)
+    with closing(Process({}, ["0"])) as copy:
+        copy._process.communicate(timeout=120)  # It closes stdin, as the parent's end would.
+        assert copy._process.returncode == -signal.SIGKILL
 
 
 def test_grpo_names_the_cure_if_it_cannot_start(events, checkpoint, tmp_path):

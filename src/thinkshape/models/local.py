@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from thinkshape.core.errors import LEAST_ROOM
@@ -85,16 +85,12 @@ class LocalModel:
     def unload(self) -> None:
         """Drops the requests that it has not finished, and frees its memory."""
         self._batch = None
-        self.__dict__.pop("_model", None)
 
     def _runner(self) -> Runner:
         if self._batch is None:
-            self._batch = Batch(self._model, self._batch_size or sys.maxsize)
+            weights = load_to_generate(self.checkpoint) if self._weights is None else self._weights
+            self._batch = Batch(weights, self._batch_size or sys.maxsize)
         return self._batch
-
-    @cached_property
-    def _model(self) -> Any:
-        return load_to_generate(self.checkpoint) if self._weights is None else self._weights
 
     def _prompt(
         self, request: Request, room: int, what: str = "The request", cure: str = "Shorten the problem."

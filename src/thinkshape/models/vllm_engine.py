@@ -49,7 +49,7 @@ class Process:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", advance.__module__, str(theirs.fileno())],
                 env=ENVIRONMENT | os.environ | own,
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,
                 stdout=2,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,  # So that its own children can be ended with it.
@@ -75,7 +75,7 @@ class Process:
         self._connection.close()
         with suppress(ProcessLookupError):
             os.killpg(self._process.pid, signal.SIGKILL)
-        self._process.wait()
+        self._process.communicate()
 
 
 class Colocated:

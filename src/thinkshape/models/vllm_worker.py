@@ -3,12 +3,15 @@
 In a process of its own, vLLM gets its own GPUs, prints nothing to our stdout, and cannot take us down.
 """
 
+import os
+import signal
 import sys
 import traceback
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
+from threading import Thread
 from typing import Any
 
 # Between two exchanges. A count, and not a time, so that the batches are the same in every run.
@@ -50,7 +53,14 @@ def _serve(connection: Connection) -> None:
         connection.send(commands[command](*arguments))
 
 
+def _end_with_the_parent() -> None:
+    """It holds the other end of stdin. A start takes minutes, in which nothing else would notice its end."""
+    os.read(0, 1)
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
 if __name__ == "__main__":
+    Thread(target=_end_with_the_parent, daemon=True).start()
     with Connection(int(sys.argv[1])) as parent, suppress(ConnectionError):
         try:
             _serve(parent)
