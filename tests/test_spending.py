@@ -88,7 +88,8 @@ def test_what_cannot_be_seen_is_unknown(score, cli, hidden):
 
 @pytest.mark.parametrize(("ending", "share"), [({}, None), ({"finish_reason": "stop"}, 0)])
 def test_with_no_text_only_the_row_can_tell_of_an_overflow(score, ending, share):
-    assert score([{"correct": True, "tokens": 900} | ending])["overflow_token_share"] == share
+    found, again = score([{"correct": True, "tokens": 900} | ending], "--out", "s.jsonl"), ts.score("s.jsonl")
+    assert (found["overflow_token_share"], again.overflow_token_share, again.accuracy) == (share, share, 1)
 
 
 def test_shares_stay_within_the_whole_and_groups_add_up(score):

@@ -102,8 +102,9 @@ def outputs_with_cells(
         correct = _verdict(cells, uses_verdicts and lacks_answer(problem) and reason not in UNANSWERED)
         meta = dict(problem.meta)
         result = {key: meta.pop(key) for key in RESULT_KEYS if key in meta}
+        has_ending = meta.pop("has_ending", True) and bool(text or ending.reason or completion.max_tokens)
+        result |= {"correct": correct, "has_ending": has_ending}
         problem = grouping.grouped(replace(problem, meta=meta, group=group), cells)
-        result |= {"correct": correct, "has_ending": bool(text or ending.reason or completion.max_tokens)}
         yield SavedOutput(problem, completion, result, text is not None), cells
     grouping.check(path)
 

@@ -111,7 +111,9 @@ class Output:
         text, details = written.pop("text"), grade.pop("details")
         record = problem_fields(self.problem) | {"trace": self.problem.trace}
         record |= {"completion": text if self.has_text else None} | written | grade | details
-        for name, usual in (("grader", None), ("calls", 1)):
+        record["has_ending"] = self.has_ending
+        # A null completion would be read back as an empty reply.
+        for name, usual in (("completion", None), ("grader", None), ("calls", 1), ("has_ending", True)):
             if record[name] == usual:
                 del record[name]
         if self.terms is not None:
@@ -127,13 +129,14 @@ class Output:
         details = {reading: record[reading] for reading in READINGS if reading in record}
         return cls(
             Problem(**fields_in(record, Problem)),
-            Completion(record["completion"] or "", **fields_in(record, Completion)),
+            Completion(record.get("completion") or "", **fields_in(record, Completion)),
             Grade(**fields_in(record, Grade), details=details),
             record.get("terms"),
             record.get("metrics", {}),
             tuple(record.get("lapses", ())),
             record.get("sample"),
-            has_text=record["completion"] is not None,
+            has_text=record.get("completion") is not None,
+            has_ending=record.get("has_ending", True),
         )
 
 

@@ -33,8 +33,9 @@ _BLOCK_MARKS = ("$$", "```", "\\[", "\\]")
 
 def first_appeared(problem: Problem, thinking: str, answer: str) -> int | None:
     """The offset after the first mention of `answer` that is no coincidence, or None."""
-    sought = sought_answer(problem, answer)
-    return sought and (sought.first_mention(thinking) or first_reached(problem, thinking, answer))
+    if not (sought := sought_answer(problem, answer)):
+        return None
+    return sought.first_mention(thinking) or first_reached(problem, thinking, answer)
 
 
 def first_reached(problem: Problem, thinking: str, answer: str) -> int | None:
