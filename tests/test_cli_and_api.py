@@ -19,6 +19,7 @@ def defaults(function):
 def test_a_command_and_its_function_have_the_same_options_and_defaults(name):
     command = COMMANDS[name]
     passed = options.keywords(defaults(command))
+    passed.pop("more", None)  # Further files, which join `on`.
     if margin := passed.get("margin"):  # It is typed as text, which may end with a percent sign.
         passed["margin"] = float(margin)
     assert passed == defaults(getattr(sys.modules[command.__module__].api, command.__name__))
