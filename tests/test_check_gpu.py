@@ -13,3 +13,4 @@ def test_every_part_passes():
     lines = done.stdout.splitlines()
     assert sum(line.startswith("ok ") for line in lines) == 14
     assert sum("times as fast" in line for line in lines) == 3
+    assert "grpo: the aim of 1.5 times stock TRL's speed is" in done.stdout

@@ -68,12 +68,8 @@ def _learn(folder: Path, name: str, changes: dict[str, Any]) -> Results:
 
 def _recipe(folder: Path) -> dict[str, Any]:
     rows, data = sums(), {}
-    for part, chosen in {
-        "test": rows[:24],
-        "validation": rows[24:32],
-        "grpo": rows[32:40],
-        "train": rows[40:],
-    }.items():
+    parts = {"test": rows[:24], "validation": rows[24:32], "grpo": rows[32:40], "train": rows[40:]}
+    for part, chosen in parts.items():
         (file := folder / f"{part}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in chosen))
         data[part] = str(file)
     return {

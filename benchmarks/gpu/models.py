@@ -16,15 +16,8 @@ TEMPLATE = (
     "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
     "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}"
 )
-_KEYS = (
-    "vocab_size",
-    "hidden_size",
-    "intermediate_size",
-    "num_hidden_layers",
-    "num_attention_heads",
-    "num_key_value_heads",
-    "head_dim",
-)
+_KEYS = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers")
+_KEYS_OF_HEADS = ("num_attention_heads", "num_key_value_heads", "head_dim")
 SHAPES = {
     "learner": (512, 64, 192, 2, 2, 1, 32),
     "small": (4096, 128, 480, 3, 4, 1, 48),
@@ -55,7 +48,7 @@ def build(shape: str, parent: Path) -> Path:
     if (folder := parent / shape).exists():
         return folder
     config = Qwen3Config(
-        **dict(zip(_KEYS, SHAPES[shape], strict=True)),
+        **dict(zip(_KEYS + _KEYS_OF_HEADS, SHAPES[shape], strict=True)),
         tie_word_embeddings=shape != "learner",
         eos_token_id=2,
         pad_token_id=0,

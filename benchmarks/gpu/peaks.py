@@ -54,16 +54,16 @@ def memory(folder: Path, small: bool) -> Results:
             lambda: work.generate(LocalModel(work.start, batch_size=batch), batch, cap),
         ),
     }
+    if all(estimate.most > estimate.limit for estimate, _ in cases.values()):
+        yield False, "no case fits this GPU, so the estimate is not checked"
     for name, (estimate, do) in cases.items():
         if estimate.most > estimate.limit:
             yield None, f"{name}: left out, since its {estimate.most / 1e9:.1f} GB would not fit"
             continue
         expected, peak = estimate.most - LIBRARIES, peak_of(do)
         error = expected / peak - 1
-        yield (
-            abs(error) <= TOLERANCE,
-            f"{name}: peak {peak / 1e6:,.0f} MB, estimate {expected / 1e6:,.0f} MB ({error:+.0%})",
-        )
+        figures = f"peak {peak / 1e6:,.0f} MB, estimate {expected / 1e6:,.0f} MB"
+        yield abs(error) <= TOLERANCE, f"{name}: {figures} ({error:+.0%}; {TOLERANCE:.0%} is allowed)"
 
 
 def peak_of(do: Callable[[], object]) -> int:

@@ -25,6 +25,7 @@ from thinkshape.training.trainer import PAPERS_OBJECTIVE
 from thinkshape.training.trl_internals import GRPOTrainer, SFTTrainer, use_one_gpu
 
 Rate = Callable[[], float]
+GRPO_AIM = 1.5
 
 
 def sft(folder: Path, small: bool) -> Results:
@@ -57,7 +58,7 @@ def grpo(folder: Path, small: bool) -> Results:
     from trl import GRPOConfig
 
     work = Work.of(folder, small)
-    settings = Grpo(lora=Lora(), steps=2, prompts_per_step=work.scaled(8, by=4), max_tokens=work.scaled(384))
+    settings = Grpo(lora=Lora(), steps=2, prompts_per_step=work.scaled(8, by=4), max_tokens=work.scaled(256))
     work.stop_after_about(settings.cap // 2)
     is_short = not small and gpu_memory() < 60e9  # TRL is faster with no checkpointing, where that fits.
 
@@ -76,13 +77,14 @@ def grpo(folder: Path, small: bool) -> Results:
     others = {"TRL": stock}
     if device() == "cuda":
         others["TRL with continuous batching"] = partial(stock, use_transformers_continuous_batching=True)
-    return _race(lambda: rate(work.grpo(settings)), others)
+    return _race(lambda: rate(work.grpo(settings)), others, GRPO_AIM)
 
 
 def generation(folder: Path, small: bool) -> Results:
     work = Work.of(folder, small)
     batch, cap, chat = work.scaled(64, by=8), work.scaled(256), work.start.chat
     work.stop_after_about(cap // 2)
+    torch.backends.cuda.enable_cudnn_sdp(False)  # It would slow stock decoding, with a plan for each length.
     stops = work.start.stop_tokens
     prompts = [chat.prompt_ids(messages) for messages in work.conversations(2 * batch)]
 
@@ -101,9 +103,8 @@ def generation(folder: Path, small: bool) -> Results:
         for first in (0, batch):
             rows = {"input_ids": prompts[first : first + batch]}
             inputs = chat.tokenizer.pad(rows, padding_side="left", return_tensors="pt").to(model.device)
-            written = model.generate(**inputs, generation_config=sampling(cap))[
-                :, inputs["input_ids"].shape[1] :
-            ]
+            written = model.generate(**inputs, generation_config=sampling(cap))
+            written = written[:, inputs["input_ids"].shape[1] :]
             is_stop = torch.isin(written, written.new_tensor(stops))
             tokens += int((is_stop.cumsum(1) - is_stop.long() == 0).sum())
         return tokens
@@ -123,7 +124,7 @@ def generation(folder: Path, small: bool) -> Results:
     )
 
 
-def _race(ours: Rate, others: dict[str, Rate]) -> Results:
+def _race(ours: Rate, others: dict[str, Rate], aim: float | None = None) -> Results:
     own, rates = ours(), []
     yield None, f"thinkshape: {own:,.0f} tokens a second"
     for name, rate in others.items():
@@ -134,10 +135,13 @@ def _race(ours: Rate, others: dict[str, Rate]) -> Results:
         except Exception as error:  # A setting may need more memory than there is, or a kernel from the hub.
             traceback.print_exc()
             yield None, f"{name}: it does not run here ({type(error).__name__})"
-    if rates:
-        yield None, f"thinkshape is {own / max(rates):.2f} times as fast as the best of those"
-    else:
+    if not rates:
         yield False, "no stock setting ran, so there is nothing to compare with"
+        return
+    yield None, f"thinkshape is {own / max(rates):.2f} times as fast as the best of those that ran"
+    if aim:
+        outcome = "reached" if own >= aim * max(rates) else "NOT reached"
+        yield None, f"the aim of {aim} times stock TRL's speed is {outcome}"
 
 
 def _stock_model(work: Work, kernel: str | None = None) -> Any:
