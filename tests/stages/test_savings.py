@@ -15,8 +15,11 @@ from transformers import AutoConfig, AutoModelForCausalLM
 
 import thinkshape as ts
 from thinkshape.core.errors import UserError
+from thinkshape.core.keys import is_key
 from thinkshape.core.settings import Grpo, Lora, Sft
 from thinkshape.models.checkpoint import Checkpoint
+from thinkshape.models.revision import split_revision
+from thinkshape.models.served.address import is_served
 from thinkshape.training import config
 from thinkshape.training.trainer import grpo_trainer, sft_config, sft_trainer
 
@@ -159,6 +162,38 @@ def test_a_revision_reaches_the_tokenizer_the_weights_and_the_reference(two_revi
         torch.testing.assert_close(model.cpu().state_dict(), load_file(tiny_model / "model.safetensors"))
     adapted = grpo_trainer(start, ASKED, lambda **_: [], Grpo(lora=Lora()), tmp_path, seed=0).model
     assert adapted.name_or_path.endswith(COMMITS["v1"])  # What TRL gives vLLM.
+
+
+@pytest.mark.parametrize(
+    "name", ["sk-abc123@api.example.com", "acme/tiny@", "acme/tiny@host:80", "own/model@v1"]
+)
+def test_nothing_else_is_taken_for_a_revision(two_revisions, tiny_model, tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(tiny_model, "own/model")
+    assert split_revision(name) == (name, None)
+    with pytest.raises(UserError, match="Cannot load"):
+        Checkpoint(name)
+
+
+@pytest.mark.parametrize("revision", ["v1.0", "refs/pr/1", "0123456789abcdef" * 2 + "01234567"])
+def test_a_revision_is_neither_a_server_nor_a_key(revision):
+    name = f"acme/tiny@{revision}"
+    assert split_revision(name) == ("acme/tiny", revision)
+    assert not (is_served(name) or is_key("model", name) or is_key("verifier.model", name))
+
+
+def test_bitsandbytes_fetches_and_compiles_nothing(monkeypatch):
+    require(find_spec("bitsandbytes"), "needs bitsandbytes")
+    import kernels
+
+    def imported(name):  # What it does on a CPU with AVX-512 bfloat16.
+        seen.extend([kernels.get_kernel("acme/kernel").gemm_4bit_forward, torch.compile(len, dynamic=True)])
+
+    seen = []
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(config, "import_module", imported)
+    config._import_bitsandbytes()
+    assert seen == [None, len]
 
 
 def test_a_revision_reaches_the_adapter_and_the_card(two_revisions, tmp_path):

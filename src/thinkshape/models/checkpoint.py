@@ -22,6 +22,7 @@ from thinkshape.cpu.hardware import has_int8
 from thinkshape.models.card import CARD, ENOUGH, KEPT, ROUNDING
 from thinkshape.models.chat import Chat
 from thinkshape.models.hardware import resolve_precision
+from thinkshape.models.revision import split_revision
 from thinkshape.progress import note
 
 MODEL_FILE_SUFFIXES = (".safetensors", ".bin", ".json", ".jinja", ".model", ".py")
@@ -29,7 +30,7 @@ _note_once = cache(note)
 
 
 class Checkpoint:
-    """A hub id may end in @ and a branch, tag or commit. `repo` and `revision` are the two parts."""
+    """`name` is as the user wrote it, and `repo` is that without any `revision`."""
 
     def __init__(
         self,
@@ -40,8 +41,7 @@ class Checkpoint:
         markers: Sequence[str] | None = None,
     ) -> None:
         self.name = str(name)
-        repo, _, revision = (self.name, "", "") if Path(name).is_dir() else self.name.partition("@")
-        self.repo, self.revision = repo, revision or None
+        self.repo, self.revision = split_revision(self.name)
         self.precision = self.asked_precision = resolve_precision(precision)
         self.generates_in_int8 = precision == "int8" and has_int8()
         if precision == "int8" and not self.generates_in_int8:
@@ -99,7 +99,7 @@ class Checkpoint:
                     digest.update(hashlib.file_digest(contents, "sha256").digest())
         return digest.hexdigest()
 
-    @property
+    @cached_property
     def thinks(self) -> bool:
         return self.chat.knows_thinking or self.read_json(CARD) is not None
 
@@ -151,10 +151,12 @@ class Checkpoint:
     @cached_property
     def outline(self) -> Any:
         """The model's modules and shapes, with no weights."""
-        with torch.device("meta"):
-            return AutoModelForCausalLM.from_config(
-                deepcopy(self.config), trust_remote_code=self.trust_remote_code
-            )
+        try:
+            with torch.device("meta"):
+                config = deepcopy(self.config)
+                return AutoModelForCausalLM.from_config(config, trust_remote_code=self.trust_remote_code)
+        except ValueError as error:
+            raise self._unloadable(error) from error
 
     def load(self, dtype: str | None = None, weights: Path | None = None, **options: Any) -> Any:
         """`weights` is a folder with this model's weights after training. `options` are transformers'."""

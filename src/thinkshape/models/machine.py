@@ -60,7 +60,8 @@ class Machine:
 
     def check_training(self, hardware: Hardware) -> None:
         self.check(hardware)
-        if self.is_here and self.gpus and self.has("triton") and not _has_compiler():
+        has_compiler = os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang")
+        if self.is_here and self.gpus and self.has("triton") and not has_compiler:
             raise UserError("TRL's loss on a GPU needs a C compiler, for Triton. Install gcc, or set CC.")
         if hardware.offload and hardware.strategy != "zero3":
             raise UserError("`hardware.offload` needs `hardware.strategy: zero3`. Set that, or leave it out.")
@@ -75,13 +76,7 @@ class Machine:
 
     def check_kernel(self, kernel: str, stage: str) -> None:
         """transformers would fetch a FlashAttention that is not installed from the hub, and run it."""
-        if kernel not in ("auto", "sdpa", "eager") and not self.gpus:
-            raise UserError(f"`{stage}.attention_kernel: {kernel}` needs a GPU. Leave it out.")
-        if kernel in FLASH_PACKAGES and not self.has(FLASH_PACKAGES[kernel]):
+        if kernel in FLASH_PACKAGES and not (self.gpus and self.has(FLASH_PACKAGES[kernel])):
             raise UserError(
-                f"`{stage}.attention_kernel: {kernel}` is not installed. Install it, or leave it out."
+                f"`{stage}.attention_kernel: {kernel}` needs a GPU, and its package installed. Leave it out."
             )
-
-
-def _has_compiler() -> bool:
-    return bool(os.environ.get("CC") or shutil.which("gcc") or shutil.which("clang"))

@@ -3,9 +3,13 @@
 import copy
 import dataclasses
 import os
+import sys
+from contextlib import nullcontext
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import Mock, patch
 
 import torch
 import trl
@@ -30,6 +34,23 @@ _SWITCH_WORDS = {"no": False, "off": False, "false": False, "yes": True, "on": T
 NO_LOSS = -100
 
 
+def _import_bitsandbytes() -> None:
+    """TRL and PEFT import it if it is installed, with or without QLoRA. Left alone, it spends seconds on
+    torch.compile, and on some CPUs fetches a kernel from the hub and runs it. Training needs neither."""
+    no_kernel = Mock(gemm_4bit_forward=None)
+    no_fetch = patch("kernels.get_kernel", return_value=no_kernel) if find_spec("kernels") else nullcontext()
+    try:
+        with no_fetch, patch("torch.compile", lambda function, **_: function):
+            import_module("bitsandbytes")
+    except Exception as error:
+        note(f"bitsandbytes is installed, but cannot be imported ({error}). Training goes on without it.")
+        sys.modules["bitsandbytes"] = None  # type: ignore[assignment]
+
+
+if find_spec("bitsandbytes"):
+    _import_bitsandbytes()
+
+
 def follows_saved_precision(settings: Training) -> bool:
     """LoRA's frozen weights must hold what an earlier stage taught, even if that takes float32. Full training
     keeps float32 weights in any case, and QLoRA rounds far more than bfloat16 does."""
@@ -49,7 +70,7 @@ def attention_kernel(start: Checkpoint, settings: Training) -> str | None:
     if kernel == "auto":
         is_wanted = isinstance(settings, Sft) and can_flash and start.outline._supports_flash_attn
         return "flash_attention_2" if is_wanted and is_flash_attn_2_available() else None
-    if kernel.startswith("flash") and not can_flash:
+    if kernel in FLASH_PACKAGES and not can_flash:
         note(f"{kernel} does not work in float32, so torch's attention takes its place.")
         return None
     return kernel
@@ -57,16 +78,10 @@ def attention_kernel(start: Checkpoint, settings: Training) -> str | None:
 
 def _check_kernel(start: Checkpoint, kernel: str, stage: str) -> None:
     model = start.outline
-    allowed = {
-        "auto": True,
-        "eager": True,
-        "sdpa": model._supports_sdpa,
-        "flex_attention": model._supports_flex_attn,
-    }
-    allowed |= dict.fromkeys(FLASH_PACKAGES, model._supports_flash_attn)
-    if not allowed.get(kernel):
-        names = ", ".join(name for name in allowed if allowed[name])
-        raise UserError(f"`{stage}.attention_kernel` is {kernel!r}. This model takes: {names}.")
+    allowed = ["auto", "eager", *(["sdpa"] if model._supports_sdpa else [])]
+    allowed += FLASH_PACKAGES if model._supports_flash_attn else []
+    if kernel not in allowed:
+        raise UserError(f"`{stage}.attention_kernel` is {kernel!r}. This model takes: {', '.join(allowed)}.")
 
 
 def is_padding_free(start: Checkpoint, settings: Sft) -> bool:
@@ -80,13 +95,11 @@ def is_padding_free(start: Checkpoint, settings: Sft) -> bool:
         and layers <= {"full_attention", "sliding_attention"}
         and not any(isinstance(layer, torch.nn.Conv1d) for layer in model.modules())
     )
-    asked = read_switch(
-        settings.engine.get("padding_free", settings.padding_free)
-    )  # TRL's own key does the same.
+    # TRL's own key does the same.
+    asked = read_switch(settings.engine.get("padding_free", settings.padding_free))
     if asked == "auto":
-        return (
-            is_safe and settings.micro_batch_size > 1 and "flash" in (attention_kernel(start, settings) or "")
-        )
+        has_flash = attention_kernel(start, settings) in FLASH_PACKAGES
+        return is_safe and has_flash and settings.micro_batch_size > 1
     if asked and not is_safe:
         raise UserError(
             f"`sft.padding_free` could let one example see another in {start.name}, whose layers are not all "

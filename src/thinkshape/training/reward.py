@@ -19,6 +19,7 @@ from thinkshape.core.formats import bare_markers, named_format, to_think_tags
 from thinkshape.core.types import Completion, Score
 from thinkshape.data.problems import problem_from_row
 from thinkshape.methods.base import Method
+from thinkshape.models.revision import split_revision
 from thinkshape.tasks import Problem, Verifier, prefetch
 
 if TYPE_CHECKING:
@@ -58,7 +59,8 @@ def trl_reward(
     if isinstance(tokenizer, str | Path):
         from transformers import AutoTokenizer
 
-        tokenizer = AutoTokenizer.from_pretrained(tokenizer)
+        repo, revision = split_revision(str(tokenizer))
+        tokenizer = AutoTokenizer.from_pretrained(repo, revision=revision)
     return _Reward(method, tokenizer, max_tokens, chat_template_kwargs, columns, kind, thinking_open, markers)
 
 

@@ -19,6 +19,7 @@ from thinkshape.core.errors import UserError
 from thinkshape.core.keys import is_key, texts_in
 from thinkshape.core.settings import Grpo, Sft
 from thinkshape.models.engines import Engine
+from thinkshape.models.revision import split_revision
 from thinkshape.progress import note
 from thinkshape.runs.manifest import Summary
 from thinkshape.runs.recipe import BASE, Component, Recipe
@@ -145,8 +146,7 @@ class OwnFiles:
             files = (file for file in folder.iterdir() if file.is_file() and not file.name.startswith("."))
             self._files |= {Path("model", file.name): file for file in files}
             return "./model"
-        repo, _, revision = name.partition("@")
-        if revision and _HUB_ID.fullmatch(repo):
+        if split_revision(name)[1]:
             raise UserError(
                 f"verl cannot read the revision in `model`, {name!r}. Download it with "
                 "`hf download --revision`, and give the folder."
