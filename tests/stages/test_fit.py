@@ -133,11 +133,33 @@ def test_a_cap_that_may_never_be_reached_only_warns(shaped, tmp_path, with_ram, 
 
 
 def test_sft_is_checked_again_once_its_rows_are_known(shaped, tmp_path, with_ram):
-    with_ram(19 * GB)
+    with_ram(int(17.9 * GB))
     recipe = tiny.recipe(shaped(SMALL), sft={"lora": True, "micro_batch_size": 16}, grpo=None, evaluate=None)
-    with pytest.raises(UserError, match=r"(?s)will not fit.*sft\.micro_batch_size"):
+    with pytest.raises(UserError, match="sft needs about"):
         ts.run(recipe, tmp_path)
     assert list(tmp_path.glob("stages/annotate-*/done.json"))
+
+
+def test_rollouts_that_may_stay_short_only_warn(shaped, tmp_path, with_ram, capsys):
+    with_ram(23 * GB)
+    recipe = tiny.recipe(shaped(SMALL), sft=None, evaluate=None)
+    with pytest.raises(UserError, match="Cannot load the model"):
+        ts.run(recipe, tmp_path, overrides={"grpo.lora": True, "grpo.max_tokens": 8192})
+    assert "may not fit" in capsys.readouterr().err
+
+
+def test_on_a_gpu_a_thinking_model_is_taken_to_reach_its_cap(shaped, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Checkpoint, "thinks", True)
+    published("starter", shaped, tmp_path, 1, 24, **{"grpo.max_tokens": 32_000, "grpo.micro_batch_size": 4})
+    assert re.search("grpo needs about .* will not fit", capsys.readouterr().err)
+
+
+def test_a_stage_whose_calls_are_all_saved_needs_no_memory(tiny_model, tmp_path, with_ram):
+    recipe = tiny.recipe(tiny_model, sft=None, grpo=None)
+    first = ts.run(recipe, tmp_path)
+    shutil.rmtree(tmp_path / "stages")
+    with_ram(GB // 2)
+    assert ts.run(recipe, tmp_path).results[0]["accuracy"] == first.results[0]["accuracy"]
 
 
 def test_a_local_judge_and_quantised_weights_are_counted(shaped, tmp_path):

@@ -4,26 +4,22 @@ import base64
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 from thinkshape.core import thinking
 from thinkshape.core.errors import UserError
-from thinkshape.core.settings import Hardware
 from thinkshape.models.engines import ServedEngine
 from thinkshape.progress import note
 from thinkshape.runs.manifest import AttentionSummary
-from thinkshape.runs.recipe import Attention, Recipe
+from thinkshape.runs.recipe import Attention
 from thinkshape.runs.records import Output
 from thinkshape.runs.results import OUTPUTS
-from thinkshape.stages.base import MemoryEstimate, Stage, place_of, weights_of
+from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
 from thinkshape.stages.evaluate import EvaluateStage
 from thinkshape.stages.setup import Setup
 from thinkshape.storage import write_json
-
-if TYPE_CHECKING:
-    from thinkshape.models.machine import Machine
 
 MAPS = "attention.json"
 MOST_CELLS = 250
@@ -68,18 +64,8 @@ class AttentionStage(Stage):
 
     def memory(self, setup: Setup) -> Iterator[MemoryEstimate]:
         """One text at a time, in one process. The last model is the one that may need float32."""
-        if not (model := weights_of(setup, [*self.evaluations][-1])):
-            return
-        from thinkshape.training.memory import Lengths, Memory, generation_memory
-
-        def estimate(recipe: Recipe, machine: "Machine") -> Memory:
-            if not recipe.attention:
-                return Memory(0, 0, machine.memory_of_each(1))
-            lengths = Lengths(0, model.checkpoint.within_context(recipe.attention.max_tokens))
-            place = replace(place_of(setup, recipe, machine), hardware=Hardware(vllm=False))
-            return generation_memory(model, place, 1, lengths)
-
-        yield estimate
+        model, cap = [*self.evaluations][-1], self.settings.max_tokens
+        return generation_memory(setup, model, (), setup.prompt_of(model), "attention", cap, 1, vllm=False)
 
     def _maps(self, setup: Setup, model: str, outputs: Iterable[Output]) -> Iterator[dict[str, Any]]:
         from thinkshape.models.attention import load_for_attention, pooled_attention

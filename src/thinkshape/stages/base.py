@@ -158,19 +158,20 @@ def generation_memory(
     cap: int,
     sequences: int,
     beside: Iterable[Engine] = (),
+    vllm: bool = True,
 ) -> Iterator[MemoryEstimate]:
     """`model` is one of the run's by name, or another. The recipe's `section` may set its `max_tokens` and
-    `precision`. The models `beside` it are called too, and only vLLM lets them take turns."""
+    `precision`. The models `beside` it are called too, and only vLLM lets them take turns. Without
+    `vllm`, the stage never uses that."""
     if not (loaded := [each for each in (weights_of(setup, one) for one in (model, *beside)) if each]):
         return
     from thinkshape.training import memory
 
-    asked = longest_prompt(setup, problems, prompt)
+    asked = longest_prompt(setup, problems, prompt) if problems else 0
 
     def estimate(weights: "Weights", recipe: Recipe, machine: "Machine") -> "Memory":
+        recipe = recipe if vllm else recipe.model_copy(update={"hardware": Hardware(vllm=False)})
         own, take_turns = getattr(recipe, section), machine.uses_vllm(recipe.hardware or Hardware())
-        if own is False:  # The stage is switched off.
-            return memory.Memory(0, 0, machine.memory_of_each(1))
         others = [each for each in loaded if each is not weights and not take_turns]
         longest = weights.checkpoint.within_context(asked + (getattr(own, "max_tokens", None) or cap))
         place = place_of(setup, recipe, machine, getattr(own, "precision", None), others)

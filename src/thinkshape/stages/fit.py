@@ -1,8 +1,10 @@
 """Whether stages fit a machine, and which change to the recipe makes them fit."""
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from thinkshape.core.errors import UserError
@@ -21,6 +23,8 @@ Changes = dict[str, Any]
 Sizes = dict[str, "Memory"]
 
 _TRAININGS = ("sft", "grpo")
+# The key that switches off a kind of stage that a run can do without.
+_SWITCHES = {"general": "general_check", "attention": "attention"}
 _CAPS = (16_384, 8192, 4096, 2048, 1024)
 _PAST_IT = "If the estimate is too high, --set hardware.check_memory=false runs it anyway."
 
@@ -51,6 +55,9 @@ class Fit:
         self._plan, self._gpus, self._gpu_memory = plan, gpus, gpu_memory
         self._estimates = {step.label: list(step.stage.memory(step.setup)) for step in steps}
         self._steps = [step for step in steps if self._estimates[step.label]]
+        sizes = self._estimate({})
+        self._steps = [step for step in self._steps if sizes[step.label].may_fit or not _is_all_saved(step)]
+        self._sizes = {step.label: sizes[step.label] for step in self._steps}
 
     def needs(self) -> dict[str, dict[str, int]]:
         return {
@@ -61,8 +68,9 @@ class Fit:
         """What cannot work here."""
         if faults := self._faults({}):
             raise UserError(faults[0])
-        checked = [self._sizes[label] for label, _, setup in self._steps if setup.hardware.check_memory]
-        if any(size.least > size.limit for size in checked):
+        if any(
+            setup.hardware.check_memory and not self._sizes[label].may_fit for label, _, setup in self._steps
+        ):
             raise UserError("\n".join([*self._misfits(), _PAST_IT]))
 
     def warn(self) -> None:
@@ -84,17 +92,14 @@ class Fit:
             return Machine.here()
         return Machine(self._gpus or 1, int(self._gpu_memory * 1e9))
 
-    @cached_property
-    def _sizes(self) -> Sizes:
-        return self._estimate({})
-
     def _recipes(self, changes: Changes) -> Iterator[tuple[Step, Recipe]]:
         """Each step with its variant's recipe, as --set would change that."""
         recipes = {setup: setup.as_written for setup in self._plan.setups.values()}
         if changes:
             changed = load_recipe(self._plan.shared.recipe.model_dump(exclude_none=True), changes)
             recipes = dict(zip(recipes, variant_recipes(changed).values(), strict=True))
-        return ((step, recipes[step.setup]) for step in self._steps)
+        switched_off = {kind for kind, key in _SWITCHES.items() if key in changes}
+        return ((step, recipes[step.setup]) for step in self._steps if step.stage.kind not in switched_off)
 
     def _estimate(self, changes: Changes) -> Sizes:
         sizes = {}
@@ -131,12 +136,12 @@ class Fit:
         where = "here" if self._machine.is_here else "there"
         for label in (label for label in self._sizes if label in worst.values()):
             size = self._sizes[label]
-            needs, fate = ("about", "will") if size.least > size.limit else ("up to about", "may")
+            needs, fate = ("up to about", "may") if size.may_fit else ("about", "will")
             yield (
                 f"{label} needs {needs} {gigabytes(size.most)} in each process, and {fate} not fit the "
                 f"{gigabytes(size.limit)} that it can have {where}."
             )
-        if any(self._sizes[label].least <= self._sizes[label].limit for label in worst.values()):
+        if any(self._sizes[label].may_fit for label in worst.values()):
             yield "The upper figure is for texts at their cap, and for a trained model that needs float32."
         cure, left = self._cure()
         options = " ".join(f"--set {key}={json.dumps(value)}" for key, value in cure.items()).replace('"', "")
@@ -172,6 +177,7 @@ class Fit:
         return _together(taken), left
 
     def _excess(self, sizes: Sizes) -> tuple[float, int]:
+        """RAM comes first, so that no saving moves more into it than there is."""
         ram = max(self._machine.ram, *(size.ram for size in sizes.values()))
         return ram, sum(max(size.most - size.limit, 0) for size in sizes.values())
 
@@ -185,34 +191,33 @@ class Fit:
         yield from ({f"{kind}.engine.activation_checkpointing": True} for kind in trainings)
         yield {"hardware.vllm": "auto"}
         if machine.gpus > 1:
-            every = (
-                {} if machine.processes(recipe.hardware or Hardware()) > 1 else {"hardware.processes": "all"}
-            )
+            is_alone = machine.processes(recipe.hardware or Hardware()) == 1
+            every: Changes = {"hardware.processes": "all"} if is_alone else {}
             yield every
             yield from (every | {"hardware.strategy": strategy} for strategy in ("fsdp", "zero3"))
             yield every | {"hardware.strategy": "zero3", "hardware.offload": True}
-        if not any(
-            stage.summary(setup.store) for _, stage, setup in self._plan.steps
-        ):  # It renames them all.
+        has_begun = any(stage.summary(setup.store) for _, stage, setup in self._plan.steps)
+        if not has_begun:  # With another precision, finished stages would be done again.
             yield {"precision": "auto" if machine.gpus else "native"}
         yield from ({f"{kind}.lora": True} for kind, settings in trainings.items() if not settings.lora)
         yield {"hardware.vllm": False}
         yield from ({f"{kind}.lora.bits": 4} for kind in trainings if machine.gpus)
         if recipe.evaluate:
             yield {"evaluate.precision": "auto" if machine.gpus else "int8"}
-        yield {"general_check": False}
-        if recipe.attention:
-            yield {"attention": None}
+        yield from ({key: False} for kind, key in _SWITCHES.items() if kind in pending)
         sections = [key for key in ("evaluate", "traces", "grpo", "sft") if getattr(recipe, key)]
-        for cap in _CAPS:
-            for section in sections + ["validation"] * bool(recipe.data.validation):
-                if cap < (getattr(getattr(recipe, section), "max_tokens", None) or cap + 1):
-                    yield {f"{section}.max_tokens": cap} | (
-                        {"sft.overlong": "drop"} if section == "sft" else {}
-                    )
+        for cap, section in product(_CAPS, sections + ["validation"] * bool(recipe.data.validation)):
+            if cap < (getattr(getattr(recipe, section), "max_tokens", None) or math.inf):
+                yield {f"{section}.max_tokens": cap} | ({"sft.overlong": "drop"} if section == "sft" else {})
 
 
-def _too_large(sizes: Mapping[str, "Memory"]) -> set[str]:
+def _is_all_saved(step: Step) -> bool:
+    """Then it loads no weights."""
+    cost = step.stage.estimate(step.setup)
+    return cost is not None and not cost.max_calls
+
+
+def _too_large(sizes: Sizes) -> set[str]:
     return {label for label, size in sizes.items() if size.most > size.limit}
 
 

@@ -66,12 +66,8 @@ class GrpoStage(TrainingStage):
         return self.settings.steps_for(len(self.problems)) * self.settings.sequences_per_step
 
     def lengths(self, setup: Setup) -> Callable[[Grpo], tuple[int, int]]:
-        """Of thousands of rollouts one reaches a cap that the user chose, but perhaps not the default."""
         asked = longest_prompt(setup, self.problems, self.prompt)
-        return lambda given: (
-            asked + (given.max_tokens or 0),
-            asked + (given.max_tokens or self.settings.cap),
-        )
+        return lambda given: (asked, asked + (given.max_tokens or self.settings.cap))
 
     def needs(self, setup: Setup) -> Needs:
         """With every completion at the cap."""

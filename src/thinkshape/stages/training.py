@@ -186,7 +186,7 @@ class TrainingStage(Stage):
         if "use_vllm" in self.settings.engine or not trains_with_vllm(setup.hardware):
             return self
         place = self._place(setup, setup.recipe, Machine.here())
-        process, _ = TrainingProcess.cases(Weights(start, start.rounds_well), place, self.settings)
+        process = TrainingProcess(Weights(start, start.rounds_well), place, self.settings)
         if not process.has_room_for_vllm(longest):
             note(
                 f"vLLM does not fit beside the trainer, so {self.kind} generates without it, which is slower."

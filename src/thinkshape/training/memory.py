@@ -4,21 +4,18 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from thinkshape.core.settings import Grpo, Hardware, Training
 from thinkshape.cpu.hardware import has_int8
+from thinkshape.cpu.packing import MAX_LOGITS
 from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.generation import CACHE_SHARE, ROLLOUT_WIDTH, cached_numbers
 from thinkshape.models.machine import Machine
 from thinkshape.models.vllm import ASLEEP_BYTES, KEPT_ENGINES, SHARE, SHARE_OF_ROOM
-from thinkshape.training.config import follows_saved_precision, read_switch
 
-LIBRARIES = 2**30
-VLLM_ITSELF = 3 * 2**29
-FLOAT32 = 4
-FOUR_BITS = 0.53  # With the scales.
-LOGITS_AT_ONCE = 2**27
+LIBRARIES, VLLM_ITSELF = 2**30, 3 * 2**29  # What each takes with no model.
+FLOAT32, FOUR_BITS = 4, 0.53  # Bytes a number. The second includes the scales.
 # Sharded training gathers about a billion weights at a time, and their gradients.
 GATHERED = 10**9
 
@@ -33,6 +30,10 @@ class Memory(NamedTuple):
     most: int
     limit: int
     ram: int = 0
+
+    @property
+    def may_fit(self) -> bool:
+        return self.least <= self.limit
 
 
 class Lengths(NamedTuple):
@@ -92,7 +93,7 @@ class Place:
         return LIBRARIES + others + asleep * ASLEEP_BYTES
 
     def number_sizes(self, model: Weights) -> tuple[int, int]:
-        """At least and at most."""
+        """Bytes a number, at least and at most: a model that is still to be trained may need float32."""
         if self.machine.precision(self.precision) == "float32" or model.rounds_well is False:
             return FLOAT32, FLOAT32
         return 2, 2 if model.rounds_well else FLOAT32
@@ -103,10 +104,10 @@ def generation_memory(model: Weights, place: Place, sequences: int, lengths: Len
     limit = machine.memory_of_each(1)
     if machine.uses_vllm(place.hardware):
         gpus, others = machine.processes(place.hardware), place.taken - LIBRARIES
-        least, most = (model.in_vllm(gpus, *case) for case in ((lengths.least, small), (lengths.most, large)))
-        if least + others <= SHARE * limit or place.hardware.vllm != "auto":  # Or our own loop takes over.
-            most = int(SHARE * limit if most + others <= SHARE * limit else (most + others) / SHARE)
-            return Memory(int((least + others) / SHARE) if most > limit else least + others, most, limit)
+        least = int((model.in_vllm(gpus, lengths.least, small) + others) / SHARE)
+        most = int((model.in_vllm(gpus, lengths.most, large) + others) / SHARE)
+        if least <= limit or place.hardware.vllm != "auto":  # Or our own loop takes over.
+            return Memory(least, max(most, int(SHARE * limit)), limit)  # It takes its share, needed or not.
     least, most, while_rounding = model.frozen(small), model.frozen(large), 0
     if place.precision == "int8" and machine.is_here and has_int8():
         layers = model.checkpoint.linear_layers
@@ -124,8 +125,8 @@ def training_memory(
     model: Weights, place: Place, settings: Training, lengths: Lengths, validated: int = 0
 ) -> Memory:
     """`validated` is the longest sequence that validation may write."""
-    small, large = TrainingProcess.cases(model, place, settings)
-    least = min(each.least(lengths.least) for each in (small, large))
+    small, large = (TrainingProcess(model, place, settings, at_most) for at_most in (False, True))
+    least = min(each.least(lengths) for each in (small, large))
     most = max(each.most(lengths.most, validated) for each in (small, large))
     # The model is saved from float32 weights, beside those that it began with.
     ram = model.checkpoint.parameter_count * (FLOAT32 + 2) + small.offloads * small.trained * 4 * FLOAT32
@@ -133,34 +134,37 @@ def training_memory(
 
 
 class TrainingProcess:
-    """The parts of one process's memory, where it computes with numbers of `size` bytes."""
+    """The parts of one process's memory. With `at_most`, in the larger number format that it may have."""
 
-    def __init__(self, model: Weights, place: Place, settings: Training, size: int) -> None:
+    def __init__(self, model: Weights, place: Place, settings: Training, at_most: bool = False) -> None:
+        from thinkshape.training.config import follows_saved_precision, read_switch  # It imports PEFT.
+
         machine, hardware = place.machine, place.hardware
+        computed = model if follows_saved_precision(settings) else replace(model, rounds_well=True)
+        self._size = place.number_sizes(computed)[at_most]
         self._model, self._machine, self._hardware, self._taken = model, machine, hardware, place.taken
-        self._settings, self._size, self._config = settings, size, model.checkpoint.text_config
+        self._settings, self._config = settings, model.checkpoint.text_config
         self._engine = {key: read_switch(value) for key, value in settings.engine.items()}
         self._processes = machine.processes(hardware)
         self._strategy = hardware.strategy if self._processes > 1 else "alone"
         self._shards = self._processes if self._strategy in ("fsdp", "zero3") else 1
         self._parameters = model.checkpoint.parameter_count
+        self._micro_batch = settings.micro_batch(min(self._processes, settings.sequences_per_step))
         self._has_kl = isinstance(settings, Grpo) and settings.beta > 0
         self.limit = machine.memory_of_each(self._processes)
         self.offloads = hardware.offload and self._strategy == "zero3"
         self.trained = self._adapter_count() if settings.lora else self._parameters
 
-    @classmethod
-    def cases(cls, model: Weights, place: Place, settings: Training) -> list[Self]:
-        """In the smallest and in the largest number format that it may have."""
-        sizes = place.number_sizes(
-            model if follows_saved_precision(settings) else replace(model, rounds_well=True)
-        )
-        return [cls(model, place, settings, size) for size in sizes]
-
-    def least(self, length: int) -> int:
-        """What a pass holds is the rough part of the estimate, so only half of it is taken as sure."""
-        generated = length if isinstance(self._settings, Grpo) else 0
-        return self._peak(self._activations(length) // 2, generated, sequences=1, vllm_takes=0)
+    def least(self, lengths: Lengths) -> int:
+        """A run is stopped by this figure, so it counts only what is sure. A pass is the rough part of the
+        estimate, and counts by half. On a CPU its rows are not padded, so only one of them counts."""
+        settings, on_gpu, length = self._settings, self._machine.gpus > 0, lengths.least
+        is_grpo = isinstance(settings, Grpo)
+        # In a full-size run, some rollout of a model that thinks reaches the cap that the user chose.
+        if isinstance(settings, Grpo) and settings.max_tokens and on_gpu and self._model.checkpoint.thinks:
+            length = lengths.most
+        activations = self._activations(self._micro_batch if on_gpu else 1, length) // 2
+        return self._peak(activations, length if is_grpo else 0, sequences=1, vllm_takes=0)
 
     def most(self, length: int, validated: int) -> int:
         generated, sequences = validated, ROLLOUT_WIDTH
@@ -168,7 +172,7 @@ class TrainingProcess:
             generated = max(length, validated)
             sequences = min(sequences, self._settings.sequences_per_step // self._processes)
         vllm_takes = int(SHARE_OF_ROOM * self.room_for_vllm()) + self._gathered_for_vllm()
-        return self._peak(self._activations(length), generated, sequences, vllm_takes)
+        return self._peak(self._activations(self._micro_batch, length), generated, sequences, vllm_takes)
 
     def _peak(self, activations: int, generated: int, sequences: int, vllm_takes: int) -> int:
         """Passes and generation take turns."""
@@ -211,9 +215,8 @@ class TrainingProcess:
         """Autocast holds a bfloat16 copy of each float32 weight that trains."""
         return self.trained * self._size if self._size < FLOAT32 and self._shards == 1 else 0
 
-    def _activations(self, length: int) -> int:
+    def _activations(self, rows: int, length: int) -> int:
         settings, config, size = self._settings, self._config, self._size
-        rows = settings.micro_batch(min(self._processes, settings.sequences_per_step))
         hidden, heads = config.hidden_size, getattr(config, "num_attention_heads", 0)
         queries = heads * (getattr(config, "head_dim", None) or hidden // max(heads, 1))
         depth = getattr(config, "num_hidden_layers", 1)
@@ -230,8 +233,8 @@ class TrainingProcess:
         mask = length * (1 + size)
         logits = rows * length * config.vocab_size
         # On a CPU, the packed path holds the logits twice, and TRL's tiles about three times.
-        each = size if self._machine.gpus else FLOAT32 * (2 if logits <= LOGITS_AT_ONCE else 3)
-        head = min(logits, LOGITS_AT_ONCE) * each
+        each = size if self._machine.gpus else FLOAT32 * (2 if logits <= MAX_LOGITS else 3)
+        head = min(logits, MAX_LOGITS) * each
         head += 0 if settings.lora else config.vocab_size * hidden * FLOAT32
         gathered = min(self._parameters, GATHERED) * (size + FLOAT32) * (self._shards > 1)
         return int(rows * length * (kept + mask)) + head + gathered + self._casts()
@@ -242,11 +245,14 @@ class TrainingProcess:
         return 2 * self._parameters * self._size * is_whole
 
     def _own_generation(self, sequences: int, length: int) -> int:
-        weights = self._parameters * self._size if self._strategy == "zero3" else self._casts()
+        """For rollouts, ZeRO-3 gathers the whole model."""
+        gathers = isinstance(self._settings, Grpo) and self._engine.get("ds3_gather_for_generation", True)
+        weights = self._parameters * self._size if gathers and self._strategy == "zero3" else self._casts()
         free = self.limit - self._states() - weights
         return weights + self._model.batch_cache(sequences, length, self._size, free)
 
     def _in_vllm(self, length: int) -> int:
+        """A recipe that sets `use_vllm` itself gets TRL's defaults: 30% of the GPU, and no sleep."""
         engine = self._engine
         if engine.get("vllm_mode") == "server":
             return 0
@@ -260,19 +266,17 @@ class TrainingProcess:
         return ASLEEP_BYTES if sleeps else self._in_vllm(0)
 
     def _gathered_for_vllm(self) -> int:
+        """To merge LoRA into vLLM's weights, ZeRO-3 gathers the whole model."""
         return self._parameters * self._size if self._strategy == "zero3" and self._settings.lora else 0
 
     def _adapter_count(self) -> int:
         lora = self._settings.lora
         assert lora
         frozen = lora.frozen_modules(self._config.num_hidden_layers)
+        ends = tuple(f".{name}" for name in lora.modules or ())
         return sum(
             lora.rank * sum(shape)
             for name, shape in self._model.checkpoint.linear_layers.items()
-            if (
-                f".{name}".endswith(tuple(f".{end}" for end in lora.modules))
-                if lora.modules
-                else name != "lm_head"
-            )
+            if (f".{name}".endswith(ends) if ends else name != "lm_head")
             and not (frozen and re.fullmatch(frozen, name))
         )
