@@ -106,7 +106,7 @@ class TrainingStage(Stage):
                 bill.unlink()
         else:
             summary = stage.train(start, setup.method, setup.verifier, folder)
-        finish_model(start, Path(summary.pop("weights")), folder)
+        finish_model(start, Path(summary.pop("weights")), folder, rounded=summary.pop("rounded"))
         write_card(folder / MODEL, start.chat, setup.card_prompt, **setup.card_names)
         return TrainingSummary(**summary)
 

@@ -169,7 +169,7 @@ def _with_float32_adapter(trainer: Any, settings: Training) -> Any:
 def train_and_save(
     trainer: Any, settings: Training, start: Checkpoint, folder: Path, validator: Validator | None
 ) -> dict[str, Any]:
-    """Train from the last whole checkpoint. The summary's `weights` are for `finish_model`."""
+    """Train from the last whole checkpoint. The summary's `weights` and `rounded` are for `finish_model`."""
     checkpoints, is_first = Path(trainer.args.output_dir), trainer.is_world_process_zero()
     stopper = StopWithoutSignal(settings.patience) if isinstance(settings, Grpo) else None
     log = StepLog("grpo" if stopper else "sft", folder / "metrics.jsonl") if is_first else None
@@ -185,6 +185,8 @@ def train_and_save(
         trainer.train(resume_from_checkpoint=get_last_checkpoint(checkpoints))
     weights = (keeper and keeper.best_weights) or trainer.save_weights(checkpoints / "last")
     summary: dict[str, Any] = {"steps": int(trainer.state.global_step), "weights": str(weights)}
+    trained = ((name, each) for name, each in trainer.model.named_parameters() if each.requires_grad)
+    summary["rounded"] = [name for name, each in trained if each.dtype == torch.bfloat16]
     summary |= keeper.summary if keeper else {}
     return summary | ({"stopped_early": stopper.reason} if stopper else {})
 
