@@ -132,6 +132,7 @@ def test_a_recipe_that_leaves_changed_defaults_unset_reuses_its_stages(
     folder = tmp_path / "run"
     with monkeypatch.context() as patch:
         patch.setattr("thinkshape.stages.setup.Setup.revisions", lambda *_, **__: {})
+        patch.setattr(ts.GraphMethod, "rows_revision", 1)
         patch.setattr("thinkshape.stages.sft.ROOM_TO_THINK", 2048)
         as_released(ts.run(recipe, folder, overrides=OLD_DEFAULTS))
 
@@ -163,6 +164,7 @@ def test_lost_sft_weights_do_not_have_an_old_grpo_stage_trained_again(tiny_model
     recipe = tiny.recipe(tiny_model, evaluate=None, sft={"lora": True})
     with monkeypatch.context() as patch:
         patch.setattr("thinkshape.stages.setup.Setup.revisions", lambda *_, **__: {})
+        patch.setattr(ts.GraphMethod, "rows_revision", 1)
         as_released(ts.run(recipe, tmp_path, overrides={"sft.learning_rate": 2e-5}))
     shutil.rmtree(next(tmp_path.glob("stages/sft-*/model")))
     with pytest.raises(ts.UserError, match=r"lost its weights.*--retrain"):

@@ -148,6 +148,7 @@ def test_interrupted_evaluation_keeps_its_finished_calls(tiny_model, tmp_path, m
 def test_stage_names_stay_so_that_stored_runs_are_reused(tmp_path, monkeypatch):
     monkeypatch.setattr(Checkpoint, "fingerprint", "any weights")
     monkeypatch.setattr("thinkshape.stages.setup.Setup.revisions", lambda *_, **__: {})
+    monkeypatch.setattr(ts.GraphMethod, "rows_revision", 1)
     evaluate = {"max_tokens": 8, "own_system_message": False}
     recipe = tiny.recipe("HuggingFaceTB/SmolLM2-135M-Instruct", evaluate=evaluate)
     recipe["sft"]["own_prompt_share"] = 0
