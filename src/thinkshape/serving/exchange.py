@@ -13,7 +13,7 @@ import httpx2
 from thinkshape.core.errors import TOO_DEEP, UserError, is_too_deep
 from thinkshape.core.groups import group_name
 from thinkshape.decoding.base import Decoding
-from thinkshape.decoding.policy import ALL, Policy
+from thinkshape.decoding.policy import ALL, ANY_TEXT, Policy
 from thinkshape.models.served.connection import BrokeOff, Silent
 from thinkshape.models.served.protocol import Body
 from thinkshape.progress import note, note_once
@@ -21,10 +21,7 @@ from thinkshape.serving.monitoring import Log, Metrics
 from thinkshape.serving.relay import Relay
 from thinkshape.serving.reply import Reply
 from thinkshape.serving.upstream import Client, Headers, Upstream, client, passed_on
-from thinkshape.tasks import TASKS
 
-# With no answer to force, a budget never cuts short a reply that has begun.
-_ANY_TEXT = next(task for task in TASKS.values() if not task.has_answer)
 JSON, EVENTS = b"application/json", b"text/event-stream; charset=utf-8"
 
 
@@ -92,7 +89,7 @@ class Exchange:
             decoding = Decoding()
         self._ours = [(b"x-thinkshape-decoding", decoding.name.encode())]
         try:
-            final = decoding.decode(relay.request, relay, relay, _ANY_TEXT, _note_lapse)
+            final = decoding.decode(relay.request, relay, relay, ANY_TEXT, _note_lapse)
             outcome = "ok"
         finally:
             outcome = "cancelled" if self.client.has_gone else outcome

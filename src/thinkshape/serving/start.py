@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import uvicorn
 
 from thinkshape.core.errors import UserError
-from thinkshape.decoding.policy import Policy
+from thinkshape.decoding.policy import SERVED, Policy
 from thinkshape.models.served.address import Address, is_loopback
 from thinkshape.models.served.discovery import read_listing
 from thinkshape.progress import note
@@ -17,8 +17,6 @@ from thinkshape.serving.exchange import Proxy
 from thinkshape.serving.monitoring import Log
 from thinkshape.serving.upstream import Client, Upstream, client
 
-# The others need to know the kind of problem, or take back what they have written.
-SERVED = ("standard", "no-thinking", "concise", "thinking-budget", "loop-stop", "early-exit", "draft-first")
 # Longer than clients keep a connection, so that it is never closed just as they use it.
 KEEP_ALIVE_SECONDS = 75
 SHUTDOWN_SECONDS = 30
