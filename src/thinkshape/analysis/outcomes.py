@@ -231,7 +231,7 @@ class Reading:
     def _output(self, saved: SavedOutput, grader: Grader, in_full: bool) -> Output:
         """A verifier's or today's saved verdict stands, and any other is the last resort."""
         problem, completion, result, has_text = saved
-        output = Output(problem, completion, has_text=has_text)
+        output = Output(problem, completion, has_text=has_text, has_ending=result["has_ending"])
         stands = grader is Grader.CURRENT and not self.regrades
         if has_text and (in_full or self.method or not stands):
             try:
