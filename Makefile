@@ -6,9 +6,11 @@ INSTALLED := .venv/.installed
 MERMAID := tests/mermaid/real
 LLAMA := .llama/env
 FLOOR := $(shell sed -nE 's/.*"transformers>=([0-9.]+).*/\1/p' pyproject.toml)
-TRAINING_TESTS := $(addprefix tests/,models/test_local.py models/test_objectives.py models/test_packed.py \
-	stages/test_attention.py stages/test_grpo.py stages/test_run.py test_trl_reward.py)
+TRAINING_TESTS := $(patsubst %,tests/models/test_%.py,local objectives packed rollouts templates vllm watch) \
+	$(patsubst %,tests/stages/test_%.py,attention grpo run savings sharding shipping) tests/test_trl_reward.py \
+	-k "not test_sharding or killed and (fsdp-lora or zero3-full)"
 VLLM := 0.35.0
+DEEPSPEED := deepspeed==0.20.4 einops==0.8.2 hjson==3.1.0 msgpack==1.2.4 py-cpuinfo==9.0.0
 VERL := tests/verl_bundle/real_verl
 
 .PHONY: bench demo demo-diversity gsm8k-small test test-floor lint check-extras check-gpu check-install check-verl install lock llama-server vllm-source
@@ -29,16 +31,21 @@ gsm8k-small: $(INSTALLED)
 bench: $(INSTALLED) llama-server
 	$(BIN)/python benchmarks/speed $(DATA) $(ROWS)
 
-test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server vllm-source
+test: $(INSTALLED) $(MERMAID)/node_modules/.package-lock.json llama-server vllm-source .extras/deepspeed
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 # The oldest transformers that we allow, which is the one that vLLM brings.
-test-floor: .extras/transformers-$(FLOOR)
+test-floor: .extras/transformers-$(FLOOR) vllm-source .extras/deepspeed
 	PYTHONPATH=$(CURDIR)/$< $(BIN)/pytest --numprocesses=2 --dist=loadfile $(TRAINING_TESTS)
 
 .extras/transformers-%: $(INSTALLED)
-	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ transformers==$*
+	$(BIN)/pip install --quiet --no-compile --no-deps --upgrade --target $@ transformers==$*
 	touch $@
+
+# Only the tests of sharding see it. In the environment, every trainer would import it.
+.extras/deepspeed: Makefile | $(INSTALLED)
+	rm -rf $@
+	DS_ACCELERATOR=cpu $(BIN)/pip install --quiet --no-compile --no-deps --no-build-isolation --target $@ $(DEEPSPEED)
 
 # Each extra, and all together, must resolve. Nothing is installed, since vLLM brings several GB of CUDA.
 check-extras: $(INSTALLED)
