@@ -101,6 +101,11 @@ def test_all_candidates_share_one_generation_and_are_billed_in_full(server, tmp_
     assert ts.tune(server.url, data, out=tmp_path, dry_run=True, candidate="loop-stop", **QUICK).calls == 0
 
 
+@pytest.mark.parametrize(("name", "calls"), [("thinking-budget:tokens=128", 2), ("early-exit:every=300", 4)])
+def test_a_dry_run_counts_the_baseline_the_probes_and_the_reply(server, easy, tmp_path, name, calls):
+    assert ts.tune(server.url, easy, out=tmp_path, candidate=name, dry_run=True, **QUICK).calls == 40 * calls
+
+
 def test_the_server_gets_what_the_proxy_would_send(server, easy, tmp_path):
     options = {"temperature": 0.6, "server": {"extra_body": {"top_k": 20}}, "candidate": "no-thinking"}
     found = ts.tune(server.url, easy, out=tmp_path, **options, **QUICK)

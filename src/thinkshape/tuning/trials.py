@@ -9,6 +9,7 @@ from pathlib import Path
 from thinkshape.analysis.outcomes import Outcome, merged
 from thinkshape.core.types import Model
 from thinkshape.data.files import write_jsonl
+from thinkshape.decoding.base import PlannedCall
 from thinkshape.decoding.policy import ALL, Policy
 from thinkshape.models.caller import Caller, Estimate, calls_behind
 from thinkshape.runs.records import Output, problem_key
@@ -91,22 +92,19 @@ class ModelTrials:
         return Estimate(*map(sum, zip(*calls, strict=True)))
 
     def _unsaved(self, draw: Draw, candidates: Sequence[Candidate]) -> Iterator[Estimate]:
-        baseline, seen = self._evaluations[STANDARD].request(*draw), set[str]()
+        """Calls that several candidates make count once."""
+        baseline, shared = self._evaluations[STANDARD].request(*draw), dict[str, PlannedCall]()
         if not (is_saved := self._caller.recall(baseline)):
             yield Estimate.of([baseline])
         for candidate in candidates:
             if is_saved and calls_behind(partial(self._write, draw, [candidate]), self._caller) is None:
                 continue
             plan = self._evaluations[candidate].plan(draw)
+            # Of the calls that go on from the baseline's text, only the last may leave it, to reply.
+            for call in [call for call in plan if call.quoted and goes_as(call.request, baseline)][-1:]:
+                yield Estimate.of_call(baseline, call.quoted, call.is_exceptional)
             for call in plan:
-                request, is_last = call.request, call is plan[-1]
-                # Of the calls that go on from the baseline's text, only the last may leave it, to reply.
-                if goes_as(request, baseline):
-                    if call.quoted and (is_last or call.is_exceptional):
-                        reply = replace(request, max_tokens=baseline.max_tokens)
-                        yield Estimate.of_call(reply, call.quoted, call.is_exceptional)
-                    continue
-                alike = request if request.thinking else replace(request, purpose="", logprobs=False)
-                if (key := repr((alike, call.quoted))) not in seen:
-                    seen.add(key)
-                    yield Estimate.of_call(request, call.quoted, call.is_exceptional)
+                if not goes_as(request := call.request, baseline):
+                    alike = request if request.thinking else replace(request, purpose="", logprobs=False)
+                    shared[repr((alike, call.quoted))] = call
+        yield from (Estimate.of_call(*call) for call in shared.values())
