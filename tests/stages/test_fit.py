@@ -17,6 +17,7 @@ from thinkshape.models.checkpoint import Checkpoint
 from thinkshape.models.machine import Machine
 from thinkshape.runs.loading import builtin_recipes, load_recipe
 from thinkshape.runs.overrides import parse_yaml
+from thinkshape.stages.setup import Setup
 from thinkshape.stages.sft import SftStage
 
 GB = 10**9
@@ -162,6 +163,19 @@ def test_a_stage_whose_calls_are_all_saved_needs_no_memory(tiny_model, tmp_path,
     assert ts.run(recipe, tmp_path).results[0]["accuracy"] == first.results[0]["accuracy"]
 
 
+def test_sft_tokenises_few_examples_and_no_cure_drops_most(shaped, tmp_path, with_ram, monkeypatch, capsys):
+    steps = "Add one. " * 1000
+    rows = [{"question": f"{n} + 1?", "answer": n + 1, "trace": f"{steps}It is {n + 1}."} for n in range(30)]
+    (file := tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    recipe = tiny.recipe(shaped(SMALL), method="plain", sft={"lora": True}, grpo=None, evaluate=None)
+    counted, length = [], Setup.length
+    monkeypatch.setattr(Setup, "length", lambda *given: counted.append(1) or length(*given))
+    with_ram(21 * GB)
+    with pytest.raises(UserError, match="No setting makes sft fit"):
+        ts.run(recipe, tmp_path / "run", overrides={"data.train": str(file), "general_check": False})
+    assert len(counted) < 15
+
+
 def test_a_local_judge_and_quantised_weights_are_counted(shaped, tmp_path):
     def needed(model, **changes):
         recipe = tiny.recipe(
@@ -231,3 +245,13 @@ def test_other_families_are_estimated(tiny_model, tmp_path, family):
     recipe = tiny.recipe(folder, precision="auto", grpo=None, hardware={"vllm": False})
     needs = ts.run(recipe, tmp_path / "run", dry_run=True, gpu_memory=1000).needs
     assert 16 < needs["sft"]["memory"] / Checkpoint(folder).parameter_count < 40
+
+
+def test_attention_maps_are_never_on_vllm(shaped, tmp_path, capsys):
+    def needs(**changes):
+        recipe = tiny.recipe(shaped("Qwen/Qwen3-32B"), sft=None, grpo=None, precision="auto", attention={})
+        changes |= {"hardware.processes": "all"}
+        return ts.run(recipe, tmp_path, overrides=changes, dry_run=True, gpus=4, gpu_memory=40).needs
+
+    assert not fits(needs())
+    assert (cure := cure_in(capsys.readouterr().err)) == {"attention": False} and fits(needs(**cure))

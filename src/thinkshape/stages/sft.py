@@ -1,12 +1,15 @@
 """Supervised fine-tuning on the annotated rows."""
 
-from collections.abc import Callable, Iterator
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from thinkshape.core.errors import UserError
 from thinkshape.core.settings import ROOM_TO_THINK, Sft
+from thinkshape.core.types import Message
 from thinkshape.methods import Method
 from thinkshape.runs.recipe import Traces
 from thinkshape.stages.annotate import ROWS, AnnotateStage
@@ -18,6 +21,20 @@ from thinkshape.tasks.base import Verifier
 
 if TYPE_CHECKING:
     from thinkshape.models.checkpoint import Checkpoint
+
+
+class _Example(NamedTuple):
+    """`unwritten` counts the tokens of a trace that is still to be sampled."""
+
+    messages: Sequence[Message]
+    tools: Sequence[object] = ()
+    unwritten: int = 0
+
+    def tokens(self, setup: Setup) -> int:
+        return setup.length(self.messages, self.tools) + self.unwritten
+
+    def rough_tokens(self) -> int:
+        return len(str([self.messages, self.tools])) // 4 + self.unwritten
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,30 +80,35 @@ class SftStage(TrainingStage):
         return {"examples": len(examples), "tokens": tokens, **trained, "dropped_overlong": list(overlong)}
 
     def needs(self, setup: Setup) -> Needs:
-        lengths = (min(length, self.settings.max_tokens) for length in self._lengths(setup))
+        lengths = (min(each.tokens(setup), self.settings.max_tokens) for each in self._examples(setup))
         return {"trained_tokens": round(sum(lengths) * self.settings.epochs)}
 
     def lengths(self, setup: Setup) -> Callable[[Sft], tuple[int, int]]:
-        lengths = set(self._lengths(setup))
-        if not setup.store.done(self.inputs["rows"]):
-            return lambda given: (0, min(max(lengths), given.max_tokens))
-        # A cap that drops every row is no cure.
-        return lambda given: (
-            kept := max((each for each in lengths if each <= given.max_tokens), default=max(lengths)),
-            kept,
-        )
+        """Tokenising every example may take minutes, so they are ranked roughly, and a few are counted."""
+        examples = sorted(self._examples(setup), key=_Example.rough_tokens)
+        places, are_final = range(len(examples)), setup.store.done(self.inputs["rows"])
+        length = cache(lambda place: examples[place].tokens(setup))
+        # A lower cap saves nothing below this, since it would leave out most of the examples.
+        median = min(length(len(places) // 2), self.settings.max_tokens)
 
-    def _lengths(self, setup: Setup) -> Iterator[int]:
+        def under(given: Sft) -> tuple[int, int]:
+            if are_final and (kept := bisect_right(places, given.max_tokens, key=length)):
+                return length(kept - 1), max(length(kept - 1), median)
+            return 0, max(min(length(places[-1]), given.max_tokens), median)
+
+        return under
+
+    def _examples(self, setup: Setup) -> Iterator[_Example]:
         """Until there are rows, each solution stands in for what the teacher will make of it."""
         if setup.store.done(self.inputs["rows"]):
-            rows = self.mix.conversations(self.rows)
-            yield from (setup.length(messages, problem.tools) for problem, messages in rows)
+            yield from (
+                _Example(messages, each.tools) for each, messages in self.mix.conversations(self.rows)
+            )
             return
         traces = setup.recipe.traces or Traces()
         for problem in setup.problems.train:
-            trace = None if traces.replace else problem.trace
-            written = setup.count_tokens(trace) if trace else traces.max_tokens
-            yield setup.length(setup.training_prompt.messages(problem), problem.tools) + written
-        yield from (
-            setup.length(each.messages) + setup.count_tokens(each.trace or "") for each in self.mix.general
-        )
+            trace = "" if traces.replace else problem.trace or ""
+            messages = [*setup.training_prompt.messages(problem), {"role": "assistant", "content": trace}]
+            yield _Example(messages, problem.tools, 0 if trace else traces.max_tokens)
+        for each in self.mix.general:
+            yield _Example([*each.messages, {"role": "assistant", "content": each.trace or ""}])
