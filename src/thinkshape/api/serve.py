@@ -1,5 +1,6 @@
 """`serve`: a policy, applied to a server's traffic."""
 
+import gc
 from importlib.util import find_spec
 
 from thinkshape.api import StrPath
@@ -25,7 +26,7 @@ def serve(
     log: StrPath | None = None,
 ) -> None:
     """Runs until it is interrupted."""
-    for package in ("starlette", "uvicorn", "prometheus_client"):
+    for package in ("starlette", "uvicorn", "httptools", "prometheus_client"):
         if find_spec(package) is None:
             raise UserError(
                 f"The proxy needs {package}, which is not installed. "
@@ -48,4 +49,5 @@ def serve(
         note(f"Serving {address.url} at http://{f'[{host}]' if ':' in host else host}:{port}/v1 ({groups}).")
         if not is_loopback(host):
             note("Whoever reaches this port can call that server. The proxy has no TLS, and checks no key.")
+        gc.freeze()  # Searching all that is imported for garbage would hold up every stream.
         server.run([listener])

@@ -2,96 +2,115 @@
 
 import asyncio
 from _thread import start_new_thread
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
+from functools import lru_cache, partial
+from queue import SimpleQueue
 from urllib.parse import urlsplit
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from thinkshape.models.served.address import is_loopback
 from thinkshape.serving.exchange import Exchange, Part, Proxy, error
 
 LARGEST_REQUEST = 32 * 2**20
+# A desktop app's origin has a scheme of its own, as in app:// or vscode-webview://, which no page can send.
+_OF_WEB_PAGES = ("http:", "https:", "null")
+_ENDPOINTS = "POST /v1/chat/completions and GET /v1/models, /health and /metrics"
+
+Job = Callable[[], object]
+_idle_threads: list[SimpleQueue[Job]] = []
 
 
 def make_app(proxy: Proxy, is_on_loopback: bool) -> ASGIApp:
-    async def health(_: Request) -> Response:
-        return JSONResponse({"status": "ok"})
+    async def answer(request: Request, send: Send) -> Response | None:
+        # Any page in a browser can call a private address, also under a name of its own that it points there.
+        if request.headers.get("origin", "").lower().startswith(_OF_WEB_PAGES):
+            raise HTTPException(403, "The proxy takes no request whose Origin is a web page.")
+        if is_on_loopback and not _names_loopback(request.headers.get("host", "localhost")):
+            raise HTTPException(403, "On loopback, call the proxy localhost or 127.0.0.1.")
+        match request.method, request.scope["path"].rstrip("/"):
+            case "POST", "/v1/chat/completions":
+                await _relay(proxy, partial(Exchange.chat, content=await _content(request)), request, send)
+            case "GET", "/v1/models":
+                await _content(request)
+                await _relay(proxy, Exchange.list_models, request, send)
+            case "GET" | "HEAD", "/health":
+                return JSONResponse({"status": "ok"})
+            case "GET", "/metrics":
+                return Response(generate_latest(proxy.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+            case _:
+                raise HTTPException(404, f"The proxy serves {_ENDPOINTS}.")
+        return None
 
-    async def metrics(_: Request) -> Response:
-        return Response(generate_latest(proxy.metrics.registry), media_type=CONTENT_TYPE_LATEST)
-
-    async def on_refusal(_: Request, refusal: Exception) -> Response:
-        assert isinstance(refusal, HTTPException)
-        reason = refusal.detail
-        if refusal.status_code in (404, 405):
-            reason = "The proxy serves POST /v1/chat/completions and GET /v1/models, /health and /metrics."
-        return _refused(refusal.status_code, reason)
-
-    routes = [
-        Route("/v1/chat/completions", _InThread(proxy, Exchange.chat), methods=["POST"]),
-        Route("/v1/models", _InThread(proxy, Exchange.list_models), methods=["GET"]),
-        Route("/health", health),
-        Route("/metrics", metrics),
-    ]
-    app = Starlette(routes=routes, exception_handlers={HTTPException: on_refusal})
-
-    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-        """Any page in a browser can call loopback, also under a name of its own that it points there."""
-        headers = Request(scope).headers
-        if "origin" in headers:
-            await _refused(403, "The proxy takes no requests from web pages.")(scope, receive, send)
-        elif is_on_loopback and not is_loopback(_host_in(headers.get("host", "localhost"))):
-            await _refused(403, "On loopback, call the proxy localhost or 127.0.0.1.")(scope, receive, send)
-        else:
-            await app(scope, receive, send)
-
-    return guarded
-
-
-class _InThread:
-    """A decoding is plain code that waits for its calls, so each request gets a thread, and never a queue."""
-
-    def __init__(self, proxy: Proxy, work: Callable[[Exchange, bytes], None]) -> None:
-        self._proxy, self._work = proxy, work
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            content = await _content(Request(scope, receive))
+            response = await answer(Request(scope, receive), send)
+        except HTTPException as refusal:
+            content = error(refusal.status_code, refusal.detail).content
+            response = Response(content, refusal.status_code, media_type="application/json")
         except ClientDisconnect:
             return
-        parts, loop = asyncio.Queue[Part](), asyncio.get_running_loop()
+        if response:
+            await response(scope, receive, send)
 
-        def put(part: Part) -> None:
+    return app
+
+
+async def _relay(proxy: Proxy, work: Callable[[Exchange], Part], request: Request, send: Send) -> None:
+    """Sends the parts that a thread's `work` puts out, and last the one that it returns."""
+    parts, arrived, loop = deque[Part](), asyncio.Event(), asyncio.get_running_loop()
+
+    def put(part: Part) -> None:
+        parts.append(part)
+        if len(parts) == 1:  # Otherwise the loop is on its way, and sends all that it finds at once.
             with suppress(RuntimeError):  # The proxy has shut down.
-                loop.call_soon_threadsafe(parts.put_nowait, part)
+                loop.call_soon_threadsafe(arrived.set)
 
-        exchange = Exchange(self._proxy, scope["headers"], put)
-        start_new_thread(self._work, (exchange, content))  # Thread.start would hold up every stream.
-        # After the body, all that can be received is that the client has gone.
-        gone = asyncio.ensure_future(receive())
-        gone.add_done_callback(lambda _: exchange.client.hang_up())
-        try:
-            part = await parts.get()
-            await send({"type": "http.response.start", "status": part.status, "headers": part.headers or []})
-            while True:
-                waiting = [part.content]
-                while not parts.empty():
-                    waiting.append((part := parts.get_nowait()).content)
-                await send(
-                    {"type": "http.response.body", "body": b"".join(waiting), "more_body": not part.is_last}
-                )
-                if part.is_last:
-                    return
-                part = await parts.get()
-        finally:
-            gone.cancel()
+    exchange, has_ended = Exchange(proxy, request.scope["headers"], put), False
+    _in_thread(lambda: put(exchange.run(work)))
+    # After the body, all that can be received is that the client has gone.
+    gone = asyncio.ensure_future(request.receive())
+    gone.add_done_callback(lambda _: exchange.client.hang_up())
+    try:
+        while not has_ended:
+            await arrived.wait()
+            arrived.clear()
+            body = bytearray()
+            while parts:
+                content, status, headers, has_ended = parts.popleft()
+                body += content
+                if headers:
+                    await send({"type": "http.response.start", "status": status, "headers": headers})
+            if body or has_ended:
+                await send({"type": "http.response.body", "body": bytes(body), "more_body": not has_ended})
+    finally:
+        gone.cancel()
+
+
+def _in_thread(job: Job) -> None:
+    """A decoding is plain code that waits for its calls, so each request gets a thread, and never a queue.
+
+    The standard pool waits for a new thread to start, which would hold up every stream.
+    """
+
+    def work() -> None:
+        while True:
+            Context().run(jobs.get())  # So that nothing of one client is left for the next.
+            _idle_threads.append(jobs)
+
+    if _idle_threads:
+        jobs = _idle_threads.pop()
+    else:
+        jobs = SimpleQueue()
+        start_new_thread(work, ())
+    jobs.put(job)
 
 
 async def _content(request: Request) -> bytes:
@@ -107,11 +126,8 @@ async def _content(request: Request) -> bytes:
     raise HTTPException(413, f"The request is larger than the proxy's limit of {LARGEST_REQUEST >> 20} MiB.")
 
 
-def _refused(status: int, reason: str) -> Response:
-    return Response(error(status, reason).content, status, media_type="application/json")
-
-
-def _host_in(header: str) -> str | None:
+@lru_cache(16)
+def _names_loopback(host_header: str) -> bool:
     with suppress(ValueError):
-        return urlsplit(f"//{header}").hostname
-    return None
+        return is_loopback(urlsplit(f"//{host_header}").hostname)
+    return False

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import httpx2
 
@@ -14,8 +14,7 @@ from thinkshape.core.errors import TOO_DEEP, UserError, is_too_deep
 from thinkshape.core.groups import group_name
 from thinkshape.decoding.base import Decoding
 from thinkshape.decoding.policy import ALL, ANY_TEXT, Policy
-from thinkshape.models.served.connection import BrokeOff, Silent
-from thinkshape.models.served.protocol import Body
+from thinkshape.models.served.protocol import Body, BrokeOff, Silent
 from thinkshape.progress import note, note_once
 from thinkshape.serving.monitoring import Log, Metrics
 from thinkshape.serving.relay import Relay
@@ -26,7 +25,7 @@ JSON, EVENTS = b"application/json", b"text/event-stream; charset=utf-8"
 
 
 class Part(NamedTuple):
-    """Of a response. The status and the headers are those of its first part."""
+    """Of a response. Only its first part has headers, and a status that counts."""
 
     content: bytes
     status: int = 200
@@ -49,7 +48,7 @@ class Proxy:
 
 
 class Exchange:
-    """Whatever happens, the last thing that it does is to `put` a last part."""
+    """It puts out the events of a stream as they come, and returns the last part of any response."""
 
     def __init__(self, proxy: Proxy, headers: Headers, put: Callable[[Part], object]) -> None:
         self._proxy, self._put = proxy, put
@@ -58,28 +57,21 @@ class Exchange:
         self._ours: Headers = []
         self._is_streaming = False
 
-    def list_models(self, _: bytes) -> None:
+    def run(self, work: Callable[[Self], Part]) -> Part:
         client.set(self.client)
         try:
-            self._put(self._proxy.upstream.model(None).connection.ask("/models", None, self._whole))
+            return work(self)
         except Exception as fault:
-            self._put(self._failure(fault))
+            return self._failure(fault)
 
-    def chat(self, content: bytes) -> None:
-        client.set(self.client)
+    def list_models(self) -> Part:
+        return self._proxy.upstream.model(None).connection.ask("/models", None, self._whole)
+
+    def chat(self, content: bytes) -> Part:
         try:
             body = _read(content)
         except UserError as mistake:
-            self._put(error(400, str(mistake)))
-            return
-        try:
-            with self._proxy.metrics.in_flight.track_inprogress():
-                last = self._decode(body)
-        except Exception as fault:
-            last = self._failure(fault)
-        self._put(last)
-
-    def _decode(self, body: Body) -> Part:
+            return error(400, str(mistake))
         proxy, began, outcome = self._proxy, time.monotonic(), "error"
         group = group_name(self._group or _group_in(body.get("metadata"), proxy.policy.by))
         decoding, reply = proxy.policy.decoding_for(group), Reply(body, self._show)
@@ -89,12 +81,13 @@ class Exchange:
             decoding = Decoding()
         self._ours = [(b"x-thinkshape-decoding", decoding.name.encode())]
         try:
-            final = decoding.decode(relay.request, relay, relay, ANY_TEXT, _note_lapse)
+            with proxy.metrics.in_flight.track_inprogress():
+                final = decoding.decode(relay.request, relay, relay, ANY_TEXT, _note_lapse)
             outcome = "ok"
         finally:
             outcome = "cancelled" if self.client.has_gone else outcome
             known = group if group in proxy.policy.groups else ALL
-            proxy.metrics.add(known, decoding.name, outcome, time.monotonic() - began, relay.written)
+            proxy.metrics.add(known, decoding.name, outcome, time.monotonic() - began, reply.calls)
         if proxy.log:
             logged = final if reply.is_single else replace(final, tokens=None)  # That counts all choices.
             proxy.log.add(relay.request, logged, group=group, decoding=decoding.name, model=body.get("model"))

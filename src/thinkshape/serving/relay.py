@@ -8,7 +8,7 @@ from typing import Any
 from thinkshape.core.errors import UserError
 from thinkshape.core.formats import to_think_tags
 from thinkshape.core.types import Completion, Message, Request
-from thinkshape.models.served import protocol
+from thinkshape.models.served import protocol, with_counts
 from thinkshape.models.served.protocol import Body
 from thinkshape.models.template import SWITCHES
 from thinkshape.serving.reply import Reply
@@ -32,7 +32,6 @@ class Relay:
     def __init__(self, body: Body, upstream: Upstream, others: dict[str, str], reply: Reply) -> None:
         self._body, self._upstream, self._others, self._reply = body, upstream, others, reply
         self._served = upstream.model(body.get("model"))
-        self.written: list[Completion] = []
         is_constrained = any(value for name, value in body.items() if name.startswith(_CONSTRAINTS))
         is_constrained |= _inner(body, "response_format", "type") not in (None, "text")
         self.request = Request(
@@ -82,8 +81,7 @@ class Relay:
 
         def send(body: Body, **how: Any) -> Completion:
             completion, answer = served.send(body, request, on_chunk=on_chunk, **how)
-            self.written.append(completion)
-            self._reply.end_call(completion, answer)
+            self._reply.end_call(with_counts(completion, answer, request), answer)
             return completion
 
         if is_chat:

@@ -28,6 +28,7 @@ class Reply:
         options = body.get("stream_options")
         self._wants_usage = isinstance(options, dict) and bool(options.get("include_usage"))
         self._wants_logprobs, self.is_single = body.get("logprobs"), body.get("n") in (None, 1)
+        self.calls: list[Completion] = []
         self._show = show
         self._head: Body = {}
         self._chats: dict[str, Body] = {}  # The answers, by their text.
@@ -67,8 +68,8 @@ class Reply:
         return self._begin(purpose, on_chunk)
 
     def end_call(self, completion: Completion, answer: Body) -> None:
-        choice = answer["choices"][0]
-        message = choice.get("message")
+        self.calls.append(completion)
+        message = answer["choices"][0].get("message")
         if self._on_chunk and not self._chunks:  # The server did not stream.
             for chunk in _as_chunks(answer) if message else [answer]:
                 self._on_chunk(chunk, json.dumps(chunk))
@@ -86,7 +87,8 @@ class Reply:
 
     def whole(self, final: Completion) -> Body:
         """For a client that does not stream."""
-        answer = source = self._source(final)
+        answer = self._source(final)
+        usage = {} if self._keeps_usage(answer) else {"usage": self._usage()}
         if answer is None:
             parts = thinking.split(final.text, final.thinking_open)
             self._is_thinking = final.thinking_open
@@ -94,8 +96,7 @@ class Reply:
             message = {"role": "assistant", "content": ""} | delta
             choice = {"index": 0, "message": message, "finish_reason": final.finish_reason}
             answer = self._head | {"object": "chat.completion", "choices": [choice]}
-        answer = self._as_asked(answer)
-        return answer | {"usage": _usage(final)} if final.calls > 1 or not source else answer
+        return self._as_asked(answer) | usage
 
     def finish(self, final: Completion) -> None:
         """For a client that streams: whatever it has not seen, and the ending."""
@@ -109,9 +110,9 @@ class Reply:
             self.begin_chat()
             for chunk in _as_chunks(self._as_asked(answer)):
                 self._pass_on(chunk, json.dumps(chunk))
-        if final.calls > 1 or answer is None:
+        if not self._keeps_usage(answer):
             self._held = [_without(chunk, "usage") for chunk in self._held if chunk.get("choices")]
-            self._held.append(self._chunk({}) | {"choices": [], "usage": _usage(final)})
+            self._held.append(self._chunk({}) | {"choices": [], "usage": self._usage()})
         for chunk in self._held:
             if chunk.get("choices") or self._wants_usage:
                 self._send(chunk)
@@ -120,6 +121,15 @@ class Reply:
     def _source(self, final: Completion) -> Body | None:
         """The chat whose answer stands as it is."""
         return next(iter(self._chats.values()), None) if final.calls == 1 else self._chats.get(final.text)
+
+    def _keeps_usage(self, answer: Body | None) -> bool:
+        """The server's own stands where it covers all."""
+        return len(self.calls) == 1 and bool(answer and answer.get("usage"))
+
+    def _usage(self) -> Body:
+        prompt = sum(call.prompt_tokens or 0 for call in self.calls)
+        tokens = sum(call.tokens or 0 for call in self.calls)
+        return {"prompt_tokens": prompt, "completion_tokens": tokens, "total_tokens": prompt + tokens}
 
     def _begin(self, purpose: str, on_chunk: OnChunk) -> OnChunk | None:
         self._release()
@@ -201,11 +211,6 @@ def _as_chunks(answer: Body) -> list[Body]:
         endings.append({"index": index, "delta": {}, "finish_reason": choice.get("finish_reason") or "stop"})
     usage: list[Body] = [head | {"choices": [], "usage": answer["usage"]}] if answer.get("usage") else []
     return [head | {"choices": texts}, head | {"choices": endings}, *usage]
-
-
-def _usage(final: Completion) -> Body:
-    prompt, tokens = final.prompt_tokens or 0, thinking.token_count(final) + final.discarded_tokens
-    return {"prompt_tokens": prompt, "completion_tokens": tokens, "total_tokens": prompt + tokens}
 
 
 def _head(answer: Body) -> Body:

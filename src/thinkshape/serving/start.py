@@ -39,6 +39,8 @@ def prepare(
                 f"The policy gives the group {group!r} the decoding {decoding.name}, which a proxy "
                 f"cannot apply. Use one of: {', '.join(SERVED)}."
             )
+    if "${" in address.url:
+        raise UserError("The proxy sends only its clients' keys, so the address may not name a variable.")
     behind = urlsplit(address.url)
     if behind.port == port and is_loopback(behind.hostname):
         raise UserError(f"The port {port} is that of the server at {address.url}. Choose another --port.")

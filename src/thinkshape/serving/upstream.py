@@ -1,33 +1,34 @@
 """The one server behind the proxy. It is called with the headers of whichever client a thread works for."""
 
+import re
 import socket
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
-from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any
+from urllib.parse import quote, urlsplit
 
+import httptools
 import httpx2
 
 from thinkshape.core.settings import Server
 from thinkshape.models.served import ServedModel
 from thinkshape.models.served.address import Address
+from thinkshape.models.served.connection import CONNECT_SECONDS
 
 # What is found out about a model is found out anew after so long, since its server may have been restarted.
 REMEMBERED_SECONDS = 300
 REMEMBERED_MODELS = 256
 LONGEST_NAME = 1000
-_KEYS = ("authorization", "api-key", "x-api-key")
+_KEYS = (b"authorization", b"api-key", b"x-api-key")
 # These are about one connection, or about the proxy as a web site.
-_NOT_PASSED = (
-    *("connection", "keep-alive", "transfer-", "te", "trailer", "upgrade", "expect", "proxy-", "content-"),
-    *("host", "accept-encoding", "date", "server", "cookie", "set-cookie", "access-control-", "alt-svc"),
-    *("strict-transport-security", "x-thinkshape-"),
+_NOT_PASSED = re.compile(
+    rb"connection|keep-alive|te|trailer|upgrade|expect|host|accept-encoding|date|server|(set-)?cookie|alt-svc"
+    rb"|strict-transport-security|(transfer|proxy|content|access-control|x-thinkshape)-.*",
+    re.IGNORECASE,
 )
-_NOT_PASSED_KINDS = tuple(name for name in _NOT_PASSED if name.endswith("-"))
 
 Headers = list[tuple[bytes, bytes]]
 
@@ -37,74 +38,124 @@ class HungUp(Exception):
 
 
 class Client:
-    """`response` is the server's latest to a call made for it."""
+    """`response` is the server's latest to a call made for it, and `socket` that of its call for text."""
 
     def __init__(self, headers: Headers) -> None:
         self.headers = passed_on(headers)
         self.response: httpx2.Response | None = None
+        self.socket: socket.socket | None = None
         self.has_gone = False
-        self._socket: socket.socket | None = None
 
     def hang_up(self) -> None:
         """From any thread. Unlike closing a socket, this wakes the thread that waits on it."""
         self.has_gone = True
         with suppress(OSError):
-            if self._socket:
-                socket.socket.shutdown(self._socket, socket.SHUT_RDWR)
-
-    def trace(self, event: str, details: Mapping[str, Any]) -> None:
-        if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-            self._socket = details["return_value"].get_extra_info("socket")
-            if self.has_gone:
-                self.hang_up()
+            if self.socket:
+                socket.socket.shutdown(self.socket, socket.SHUT_RDWR)
 
 
 client: ContextVar[Client] = ContextVar("client")
 
 
 class Upstream:
+    """Each call has a socket of its own, through which it can be cancelled.
+
+    httpx2's own transport is not used, since it takes longer for each token than all the rest of the proxy.
+    """
+
     def __init__(self, address: Address, timeout: float, markers: tuple[str, str] | None) -> None:
         self.address, self.markers = address, markers
-        self.settings = Server(timeout=timeout, retries=0)  # Whether to try again is for the client to say.
-        # A call is cancelled through its socket, so each has one of its own.
-        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
-        self.http = httpx2.Client(
-            transport=httpx2.HTTPTransport(limits=limits),  # So that no proxy of the environment is used.
-            follow_redirects=False,
-            cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),
-            event_hooks={"request": [_on_request], "response": [_on_response]},
-        )
+        self._settings = Server(timeout=timeout, retries=0)  # Whether to try again is for the client to say.
+        self._url = httpx2.URL(address.url)
+        self._tls = httpx2.create_ssl_context() if self._url.scheme == "https" else None
+        self._host = (self._url.raw_host.decode(), self._url.port or (443 if self._tls else 80))
         self._remembered = lru_cache(REMEMBERED_MODELS)(self._new_model)
 
     def model(self, name: object) -> ServedModel:
         """What a server shows depends on the key. Only a salted hash tells one key from another."""
-        keys = hash(tuple(value for key, value in client.get().headers if key.decode("latin-1") in _KEYS))
+        keys = hash(tuple(value for key, value in client.get().headers if key in _KEYS))
         is_name = isinstance(name, str) and 0 < len(name) <= LONGEST_NAME
         period = time.monotonic() // REMEMBERED_SECONDS
         return self._remembered(name if is_name else self.address.model, keys, period)
 
     def _new_model(self, name: str | None, *_: object) -> ServedModel:
-        return ServedModel(replace(self.address, model=name), self.settings, self.markers, self.http)
+        return ServedModel(replace(self.address, model=name), self._settings, self.markers, self._send)
+
+    def _send(self, url: str, _: object, content: bytes, seconds: float) -> httpx2.Response:
+        caller, path = client.get(), quote(urlsplit(url).path, safe="/%:=,+;").encode()
+        headers = [(b"host", self._url.netloc), (b"connection", b"close"), *caller.headers]
+        if content:
+            headers += [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
+        lines = [b"%s %s HTTP/1.1" % (b"POST" if content else b"GET", path), *map(b": ".join, headers)]
+        caller.response, connection = None, self._connect()
+        if path.endswith(b"/completions"):  # Other clients may be waiting for what the other calls find out.
+            caller.socket = connection
+            if caller.has_gone:
+                connection.close()
+                raise HungUp
+        connection.settimeout(seconds)
+        with suppress(OSError):  # A server may refuse a request before it has read all of it.
+            connection.sendall(b"\r\n".join([*lines, b"", content]))
+        caller.response = _Incoming(connection).response()
+        return caller.response
+
+    def _connect(self) -> socket.socket:
+        try:
+            connection = socket.create_connection(self._host, CONNECT_SECONDS)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            return (
+                self._tls.wrap_socket(connection, server_hostname=self._host[0]) if self._tls else connection
+            )
+        except OSError as error:
+            raise httpx2.ConnectError(str(error)) from None
+
+
+class _Incoming(httpx2.SyncByteStream):
+    """A response as it arrives. The parser calls the methods named `on_...`."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection, self._parser = connection, httptools.HttpResponseParser(self)
+        self._headers: Headers = []
+        self._body: list[bytes] = []
+        self._status, self._has_ended = 0, False
+
+    def response(self) -> httpx2.Response:
+        while self._status < 200:
+            if not self._read():
+                raise httpx2.ReadError("it hung up")
+        return httpx2.Response(self._status, headers=self._headers, stream=self)
+
+    def __iter__(self) -> Iterator[bytes]:
+        """A body that is cut short is found out by its reader, as JSON or as a stream with no ending."""
+        while self._body or (not self._has_ended and self._read()):
+            arrived, self._body = self._body, []
+            yield b"".join(arrived)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        self._status = self._parser.get_status_code()
+
+    def on_body(self, piece: bytes) -> None:
+        self._body.append(piece)
+
+    def on_message_complete(self) -> None:
+        self._has_ended = self._status >= 200
+
+    def _read(self) -> bool:
+        try:
+            self._parser.feed_data(arrived := self._connection.recv(2**16))
+        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            self.close()
+            raise (httpx2.ReadTimeout if isinstance(error, TimeoutError) else httpx2.ReadError)("") from None
+        if not arrived:
+            self.close()
+        return bool(arrived)
 
 
 def passed_on(headers: Headers) -> Headers:
-    named = ((name.decode("latin-1").lower(), value) for name, value in headers)
-    return [
-        (name.encode("latin-1"), value)
-        for name, value in named
-        if not (name in _NOT_PASSED or name.startswith(_NOT_PASSED_KINDS))
-    ]
-
-
-def _on_request(request: httpx2.Request) -> None:
-    caller = client.get()
-    caller.response = None
-    request.headers.update(caller.headers)
-    if request.url.path.endswith("/completions"):  # Other clients may be waiting for what the rest find out.
-        if caller.has_gone:
-            raise HungUp
-        request.extensions["trace"] = caller.trace
-
-
-def _on_response(response: httpx2.Response) -> None:
-    client.get().response = response
+    return [(name.lower(), value) for name, value in headers if not _NOT_PASSED.fullmatch(name)]

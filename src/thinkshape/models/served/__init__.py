@@ -23,17 +23,16 @@ from thinkshape.models.served import protocol
 from thinkshape.models.served.address import Address, Credentials, UnknownName, check_not_a_key
 from thinkshape.models.served.discovery import RemoteTokenizer, Served
 from thinkshape.models.served.protocol import Body
-from thinkshape.models.served.stream import Looped, read_stream
+from thinkshape.models.served.stream import Streamed, read_stream
 from thinkshape.models.template import Template
 from thinkshape.progress import note
 
 if TYPE_CHECKING:
-    import httpx2
-
-    from thinkshape.models.served.connection import Connection
+    from thinkshape.models.served.connection import Connection, Send
 
 # Longer pieces of a stream hold several tokens each.
 LONGEST_MEAN_TOKEN = 8
+SILENCE_REMEMBERED_SECONDS = 60
 
 
 class _InRun(NamedTuple):
@@ -46,7 +45,7 @@ class _InRun(NamedTuple):
 class ServedModel:
     """Answers its requests one after another. The server is first called when it is first needed.
 
-    A proxy brings its own `http` client, which sends its clients' keys in place of any in the environment.
+    A proxy brings its own way to `send`, with its clients' keys in place of any in the environment.
     """
 
     def __init__(
@@ -54,12 +53,12 @@ class ServedModel:
         address: str | Address,
         settings: Server,
         markers: Sequence[str] | None = None,
-        http: "httpx2.Client | None" = None,
+        send: "Send | None" = None,
     ) -> None:
         self._address = Address.parse(address) if isinstance(address, str) else address
-        self._settings, self._markers, self._http = settings, markers, http
+        self._settings, self._markers, self._send = settings, markers, send
         self._credentials = Credentials(self._address, settings)
-        self._is_known = http is not None  # Whether a run or a client has used its name.
+        self._is_known = send is not None  # Whether a run or a client has used its name.
         self._served: Served | None = None
         self._last_failure: tuple[float, UserError] | None = None
         self._in_run: _InRun | None = None
@@ -160,40 +159,41 @@ class ServedModel:
                 return self._with_opening(written, body, request, if_in_doubt)
             return replace(written, thinking_open=is_open)
 
-        try:
-            return self.connection.ask(
-                "/chat/completions" if is_chat else "/completions",
-                body,
-                lambda answer: (read(answer, if_in_doubt), answer),
-                is_billed=True,
-                read_events=partial(
-                    read_stream, read=read if request.stop_loops else None, on_chunk=on_chunk
-                ),
-            )
-        except Looped as loop:
-            cut = replace(read(loop.answer), max_tokens=cap, cancelled=True)
-            return self._billed(cut, body, request, loop.pieces), loop.answer
+        def read_whole(answer: Body) -> tuple[Completion, Body]:
+            return read(answer, if_in_doubt), answer
 
-    @property
+        completion, answer = self.connection.ask(
+            "/chat/completions" if is_chat else "/completions",
+            body,
+            read_whole,
+            is_billed=True,
+            read_events=partial(read_stream, read=read if request.stop_loops else None, on_chunk=on_chunk),
+        )
+        if isinstance(answer, Streamed) and answer.has_looped:
+            completion = replace(
+                self._counted(completion, answer, body, request), max_tokens=cap, cancelled=True
+            )
+        return completion, answer
+
+    @cached_property
     def connection(self) -> "Connection":
         from thinkshape.models.served.connection import Connection  # Its HTTP client is slow to import.
 
-        if served := self._served:
-            return served.connection
-        return Connection(self._address, self._settings, self._credentials, self._http)
+        return Connection(self._address, self._settings, self._credentials, self._send)
 
     def server(self) -> Served:
         """The first contact is made once, however many threads ask."""
         asked_at = time.monotonic()
         with self._contacting:
-            # Threads that waited while one failed do not each try in turn.
+            # Threads that waited while one failed do not each try in turn, nor is a long wait soon repeated.
             if self._last_failure and self._last_failure[0] > asked_at:
                 raise self._last_failure[1]
             if not self._served:
                 try:
                     self._served = Served(self.connection, self._is_known, self._credentials.has_key)
                 except UserError as error:
-                    self._last_failure = (time.monotonic(), error)
+                    pause = SILENCE_REMEMBERED_SECONDS if isinstance(error, protocol.Silent) else 0
+                    self._last_failure = (time.monotonic() + pause, error)
                     raise
             return self._served
 
@@ -280,16 +280,14 @@ class ServedModel:
         # Finished replies show it, with the thinking off too: a server may take a switch and ignore it.
         return replace(completion, thinking_open=True in openings if len(openings) == 1 else if_in_doubt)
 
-    def _billed(self, cut: Completion, sent: Body, request: Request, pieces: int) -> Completion:
+    def _counted(self, cut: Completion, answer: Streamed, sent: Body, request: Request) -> Completion:
         """A server gives no count for a call that was cancelled."""
-        is_by_token = len(cut.text) <= LONGEST_MEAN_TOKEN * pieces
-        tokens = pieces if is_by_token else thinking.estimate_tokens(cut.text)
-        prompt_tokens = estimate_prompt_tokens(request)
         with suppress(UserError):
             tokenizer = self._tokenizer()
-            tokens = max(pieces, len(tokenizer.encode(cut.text)))
-            prompt_tokens = len(tokenizer.encode(sent.get("prompt") or self._render(sent)))
-        return replace(cut, tokens=cut.tokens or tokens, prompt_tokens=cut.prompt_tokens or prompt_tokens)
+            tokens = cut.tokens or max(answer.pieces, len(tokenizer.encode(cut.text)))
+            prompt = cut.prompt_tokens or len(tokenizer.encode(sent.get("prompt") or self._render(sent)))
+            return replace(cut, tokens=tokens, prompt_tokens=prompt)
+        return with_counts(cut, answer, request)
 
     def _read(self, text: str, is_open: bool) -> str:
         """Kimi's prompts show no marker, so the first reply that opens with one tells the family."""
@@ -374,3 +372,14 @@ class ServedModel:
             if message not in self._noted:
                 self._noted.add(message)
                 note(f"The server at {self._address.url} {message}")
+
+
+def with_counts(completion: Completion, answer: Body, request: Request) -> Completion:
+    """Where the server gave no count, a piece of its stream is a token. The rest is estimated."""
+    pieces = answer.pieces if isinstance(answer, Streamed) else 0
+    is_by_token = len(completion.text) <= LONGEST_MEAN_TOKEN * pieces
+    return replace(
+        completion,
+        tokens=completion.tokens or (pieces if is_by_token else thinking.estimate_tokens(completion.text)),
+        prompt_tokens=completion.prompt_tokens or estimate_prompt_tokens(request),
+    )

@@ -20,10 +20,20 @@ from thinkshape.core.errors import UserError
 from thinkshape.core.settings import Server
 from thinkshape.models.budget import on_lost
 from thinkshape.models.served.address import Address, Credentials, is_loopback
-from thinkshape.models.served.protocol import TRY_LATER, Failed, Refused, explanation, quoted, refusal
-from thinkshape.models.served.stream import read_stream
+from thinkshape.models.served.protocol import (
+    TRY_LATER,
+    BrokeOff,
+    Failed,
+    Silent,
+    explanation,
+    quoted,
+    refusal,
+)
+from thinkshape.models.served.stream import events_in, read_stream
 
 Answer = TypeVar("Answer")
+# Takes a URL, headers, a body (with none, it is a GET) and the seconds for which the server may be silent.
+Send = Callable[[str, dict[str, str], bytes, float], httpx2.Response]
 
 CONNECT_SECONDS = 5
 LOOK_UP_SECONDS = 20
@@ -33,14 +43,6 @@ LONGEST_ASKED_DELAY_SECONDS = 120
 # A gateway gave up on the server behind it, which may have gone on to write the reply.
 GATEWAY_GAVE_UP = (408, 502, 504, 520, 524)
 _NEVER_SENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
-
-
-class BrokeOff(Refused):
-    """`said` is the malformed answer, or the last event of a stream."""
-
-
-class Silent(UserError):
-    """The server said nothing for as long as `timeout`."""
 
 
 @dataclass
@@ -53,24 +55,21 @@ class _Fault(Exception):
 
 
 class Connection:
+    """A proxy brings its own way to `send`. Its clients are waiting, so its look-ups give up sooner."""
+
     def __init__(
-        self, address: Address, settings: Server, credentials: Credentials, http: httpx2.Client | None = None
+        self, address: Address, settings: Server, credentials: Credentials, send: Send | None = None
     ) -> None:
         self.address = address
         self._settings = settings
         self._credentials = credentials
-        self._http = http or httpx2.Client(
-            headers=credentials.headers,
-            follow_redirects=False,
-            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
-            # A proxy named in the environment cannot reach this machine's loopback.
-            trust_env=not is_loopback(urlsplit(address.url).hostname),
-        )
+        self._transport = send or _pooled(address, settings, credentials)
+        self._look_up_seconds = CONNECT_SECONDS if send else LOOK_UP_SECONDS
 
     def look_up(self, path: str, read: Callable[[Any], Answer], retries: int = 0) -> Answer:
         """A quick GET."""
         retries = min(retries, self._settings.retries)
-        return _retried(lambda: self._attempt(path, None, LOOK_UP_SECONDS, read), retries)
+        return _retried(lambda: self._attempt(path, None, self._look_up_seconds, read), retries)
 
     def ask(
         self,
@@ -82,7 +81,7 @@ class Connection:
     ) -> Answer:
         """POST the body, or GET. `read` takes the answer's JSON, and raises ValueError if it is malformed.
 
-        If the server streams, `read_events` makes that JSON of its events. To cancel the call, it raises.
+        If the server streams, `read_events` makes that JSON of its events. The call ends when it returns.
         """
         timeout, retries = self._settings.timeout, self._settings.retries
         return _retried(lambda: self._attempt(path, body, timeout, read, read_events), retries, is_billed)
@@ -99,9 +98,8 @@ class Connection:
 
         def events(response: httpx2.Response) -> Iterator[str]:
             nonlocal said
-            for event in httpx2.EventSource(response, max_event_size=None):
-                if event.data:
-                    yield (said := event.data.strip())
+            for event in events_in(response.iter_bytes()):
+                yield (said := event)
 
         try:
             with closing(self._send(path, body, seconds)) as response, suppress(ValueError, RecursionError):
@@ -123,18 +121,11 @@ class Connection:
     def _send(self, path: str, body: Mapping[str, Any] | None, seconds: float) -> httpx2.Response:
         url = self._credentials.filled(self.address.url + path if path.startswith("/") else path)
         # Half an emoji, as JSON allows, cannot be sent as UTF-8.
-        content = body and json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace")
+        content = json.dumps(body, ensure_ascii=False, default=str).encode(errors="replace") if body else b""
         headers = {"Content-Type": "application/json"} if content else {}
         if body and body.get("stream"):  # llama.cpp hangs up after a stream, even in the next call's midst.
             headers |= {"Connection": "close", "Accept-Encoding": "identity"}
-        request = self._http.build_request(
-            "POST" if content else "GET",
-            url,
-            content=content or None,
-            headers=headers,
-            timeout=httpx2.Timeout(seconds, connect=CONNECT_SECONDS),
-        )
-        response = self._http.send(request, stream=True)
+        response = self._transport(url, headers, content, seconds)
         if response.is_success:
             return response
         response.read()
@@ -160,6 +151,23 @@ class Connection:
             f"The server at {self.address.url} cannot be reached{cause}. "
             "Check that it is running, and the host and port."
         )
+
+
+def _pooled(address: Address, settings: Server, credentials: Credentials) -> Send:
+    http = httpx2.Client(
+        headers=credentials.headers,
+        follow_redirects=False,
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
+        # A proxy named in the environment cannot reach this machine's loopback.
+        trust_env=not is_loopback(urlsplit(address.url).hostname),
+    )
+
+    def send(url: str, headers: dict[str, str], content: bytes, seconds: float) -> httpx2.Response:
+        method, timeout = "POST" if content else "GET", httpx2.Timeout(seconds, connect=CONNECT_SECONDS)
+        request = http.build_request(method, url, content=content or None, headers=headers, timeout=timeout)
+        return http.send(request, stream=True)
+
+    return send
 
 
 def _retried(attempt: Callable[[], Answer], retries: int, is_billed: bool = False) -> Answer:

@@ -131,6 +131,14 @@ class Refused(Failed):
     """Asking again later would make no difference."""
 
 
+class BrokeOff(Refused):
+    """`said` is the malformed answer, or the last event of a stream."""
+
+
+class Silent(UserError):
+    """The server said nothing for as long as `timeout`."""
+
+
 class Overlong(Failed, TooLong):
     """The server refuses the prompt and the cap together, or the cap alone."""
 

@@ -1,7 +1,7 @@
 """A streamed answer: its chunks put together as the server would have sent it whole, and a watch on loops."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from io import StringIO
 from typing import Any
 
@@ -16,35 +16,40 @@ DONE = "[DONE]"
 _WHOLE = {"role", "id", "type", "name", "format", "channel"}
 
 
-class Looped(Exception):
-    """The thinking loops, and the stream was closed after so many `pieces` of text."""
+class Streamed(dict[str, Any]):
+    """An answer that came in so many `pieces` of text. If it `has_looped`, the stream was closed early."""
 
-    def __init__(self, answer: Body, pieces: int) -> None:
-        self.answer, self.pieces = answer, pieces
+    pieces = 0
+    has_looped = False
 
 
 class Chunks:
     """Adds up to an answer. A malformed chunk is a ValueError."""
 
     def __init__(self) -> None:
+        self._pieces = 0
         self._fields: Body = {}
         self._choices: dict[int, Body] = {}
 
-    def add(self, chunk: Any) -> None:
+    def add(self, chunk: Any) -> str:
+        """Returns the text that it adds."""
         if not isinstance(chunk, dict) or chunk.get("error") or chunk.get("object") == "error":
             raise ValueError("the server broke off")
         self._fields |= {name: value for name, value in chunk.items() if value is not None}
         try:
             for choice in chunk.get("choices") or ():
                 _merge(self._choices.setdefault(choice.get("index") or 0, {}), choice, in_delta=False)
+            more = written(chunk)
         except (AttributeError, TypeError):
             raise ValueError("a chunk is malformed") from None
+        self._pieces += bool(more)
+        return more
 
     @property
     def is_finished(self) -> bool:
         return bool(self._choices) and all(choice.get("finish_reason") for choice in self._choices.values())
 
-    def answer(self) -> Body:
+    def answer(self) -> Streamed:
         choices = [_plain(self._choices[index]) for index in sorted(self._choices)]
         for choice in choices:
             if isinstance(delta := choice.pop("delta", None), dict):
@@ -52,33 +57,52 @@ class Chunks:
                 for call in delta.get("tool_calls") or ():
                     call.pop("index", None)
         kind = {"object": "chat.completion"} if any("message" in choice for choice in choices) else {}
-        return self._fields | kind | {"choices": choices}
+        answer = Streamed(self._fields | kind | {"choices": choices})
+        answer.pieces = self._pieces
+        return answer
+
+
+def events_in(reads: Iterable[bytes]) -> Iterator[str]:
+    """The data of server-sent events. httpx2's own reader takes several times as long for each."""
+    unread, data = bytearray(), list[bytearray]()
+    for read in reads:
+        unread += read
+        if b"\n" not in read:
+            continue
+        *lines, unread = unread.split(b"\n")
+        for line in lines:
+            if line.startswith(b"data:"):
+                data.append(line[5:].strip())
+            elif not line.strip():
+                if event := b" ".join(data).strip():  # In JSON a line break is mere space.
+                    yield event.decode(errors="replace")
+                data = []
 
 
 def read_stream(
     events: Iterable[str],
     read: Callable[[Body], Completion] | None = None,
     on_chunk: Callable[[Body, str], None] | None = None,
-) -> Body:
-    """With `read`, which tells the thinking in an answer, a loop in that raises Looped."""
-    chunks, watcher = Chunks(), LoopWatcher()
-    pieces = size = next_look = 0
+) -> Streamed:
+    """With `read`, which tells the thinking in an answer, it stops at a loop in that."""
+    chunks, watcher, size, next_look = Chunks(), LoopWatcher(), 0, 0
     for event in events:
         if event == DONE:
             return chunks.answer()
-        chunks.add(chunk := json.loads(event))
+        more = chunks.add(chunk := json.loads(event))
+        size += len(more)
         if on_chunk:
             on_chunk(chunk, event)
-        if not (read and (more := written(chunk))):
-            continue
-        pieces, size = pieces + 1, size + len(more)
         # Only once the text loops is it worth finding out where the thinking ends.
-        if watcher.add(more) and size >= next_look and not chunks.is_finished:
-            so_far = read(answer := _cut_off(chunks.answer()))
+        if read and watcher.add(more) and size >= next_look and not chunks.is_finished:
+            answer = chunks.answer()
+            answer["choices"][0]["finish_reason"] = "length"
+            so_far = read(answer)
             if thinking.split(so_far.text, so_far.thinking_open).reply is not None:
                 read = None
             elif is_looping(so_far.text):
-                raise Looped(answer, pieces)
+                answer.has_looped = True
+                return answer
             next_look = size + max(STEP, size // 16)
     if not chunks.is_finished:
         raise ValueError("the stream ended before the reply did")
@@ -93,10 +117,6 @@ def written(chunk: Body) -> str:
     if not isinstance(delta := choice.get("delta"), dict):
         return str(choice.get("text") or "")
     return "".join(thinking.thoughts_and_reply(delta, lambda text: text if isinstance(text, str) else ""))
-
-
-def _cut_off(answer: Body) -> Body:
-    return answer | {"choices": [answer["choices"][0] | {"finish_reason": "length"}]}
 
 
 def _merge(whole: Body, more: Body, in_delta: bool) -> None:
