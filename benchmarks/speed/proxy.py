@@ -1,9 +1,10 @@
 """The proxy beside direct calls to a paced server on loopback, with 64 streams.
 
 The server, `thinkshape serve` with no policy, and the clients each have a process. A reply is 200 tokens of a
-real trace, 20 ms apart, and each client asks again when its reply has ended. Their first requests are spread
-over one reply's time, as traffic is. Memory is read after the first 1,000 of 10,000 short requests, and at
-the end. The server and the clients are bare asyncio, so that they leave the processor to the proxy.
+real trace, 10 ms apart, and each client asks again when its reply has ended. The clients start all at once,
+which gives the throughput, and then once more spread over one reply's time. Every request counts, the first
+too. Memory is read after the first 1,000 of 10,000 short requests, and at the end. The server and the clients
+are bare asyncio, so that their own slowness hides none of the proxy's.
 """
 
 import asyncio
@@ -12,6 +13,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -23,33 +25,35 @@ import psutil
 sys.path.append(str(Path(__file__).parents[1]))
 from public_data import read
 
-STREAMS, TOKENS, PACE, ROUNDS = 64, 200, 0.02, 4
+STREAMS, TOKENS, PACE, ROUNDS = 64, 200, 0.01, 4
 SHORT_TOKENS, WARM_UP, REQUESTS = 5, 1000, 10_000
 
 
 def contenders(data: Path) -> dict[str, Callable[[], float]]:
     """Each call returns tokens a second, and prints the time to the first token."""
-    first_tokens: dict[str, list[float]] = {"baseline": [], "thinkshape": []}
+    first_tokens: dict[tuple[str, str], list[float]] = defaultdict(list)
 
     def run(name: str) -> float:
         with started(__file__, str(data)) as (_, port), started(*serve(port)) as (proxy, proxy_port):
-            rate, waits = asyncio.run(streams(port if name == "baseline" else proxy_port))
-            first_tokens[name].append(median(waits))
-            added = median(first_tokens[name]) - median(first_tokens["baseline"])
-            print(
-                f"  first token after {median(waits):.1f} ms, and 95% within "
-                f"{quantiles(waits, n=20)[-1]:.1f}; so far {added:.1f} ms more than direct",
-                file=sys.stderr,
-            )
-            if name == "thinkshape" and len(first_tokens[name]) == 1:
+            rates = {}
+            for start, spread in (("at once", 0), ("spread", TOKENS * PACE)):
+                rates[start], waits = asyncio.run(streams(port if name == "baseline" else proxy_port, spread))
+                first_tokens[name, start].append(median(waits))
+                added = median(first_tokens[name, start]) - median(first_tokens["baseline", start])
+                print(
+                    f"  starting {start}: first token after {median(waits):.1f} ms, and 95% within "
+                    f"{quantiles(waits, n=20)[-1]:.1f}; so far {added:.1f} ms more than direct",
+                    file=sys.stderr,
+                )
+            if name == "thinkshape" and len(first_tokens[name, start]) == 1:
                 early, late = (memory(proxy, proxy_port, count) for count in (WARM_UP, REQUESTS - WARM_UP))
                 print(
                     f"  {early:.1f} MB after {WARM_UP:,} requests, {late:.1f} after {REQUESTS:,}",
                     file=sys.stderr,
                 )
-        return rate
+        return rates["at once"]
 
-    return {name: partial(run, name) for name in first_tokens}
+    return {name: partial(run, name) for name in ("baseline", "thinkshape")}
 
 
 def serve(port: int) -> list[str]:
@@ -84,12 +88,12 @@ async def ask(port: int, tokens: int, pace: float) -> float:
     return 1000 * wait
 
 
-async def streams(port: int) -> tuple[float, list[float]]:
+async def streams(port: int, spread: float) -> tuple[float, list[float]]:
     async def client(place: int) -> tuple[float, list[float]]:
-        await asyncio.sleep(TOKENS * PACE * place / STREAMS)
+        await asyncio.sleep(spread * place / STREAMS)
         began = time.perf_counter()
         waits = [await ask(port, TOKENS, PACE) for _ in range(ROUNDS)]
-        return ROUNDS * TOKENS / (time.perf_counter() - began), waits[1:]  # By then all streams run.
+        return ROUNDS * TOKENS / (time.perf_counter() - began), waits
 
     rates, waits = zip(*await asyncio.gather(*map(client, range(STREAMS))), strict=True)
     return sum(rates), [wait for each in waits for wait in each]

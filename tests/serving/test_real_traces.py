@@ -24,7 +24,7 @@ def test_the_loops_are_cancelled_and_answered(fake_server):
     with proxy_for(fake_server.url) as proxy:
         for row in rows:
             # It never ends, so that the proxy has to hang up however far the server has run ahead.
-            thoughts = row["response"].replace("<think>", "").replace("</think>", "")
+            thoughts = row["response"]
             fake_server.faults.append(Stream([*replayed(thoughts, "", None), "stall"]))
             answer = proxy.post().json()
             assert answer["choices"][0]["message"]["content"] == "The answer is \\boxed{4}."

@@ -84,6 +84,7 @@ class Upstream:
     def _send(self, url: str, _: object, content: bytes, seconds: float) -> httpx2.Response:
         caller, path = client.get(), quote(urlsplit(url).path, safe="/%:=,+;").encode()
         headers = [(b"host", self._url.netloc), (b"connection", b"close"), *caller.headers]
+        headers.append((b"accept-encoding", b"identity"))  # Compression would hold tokens back.
         if content:
             headers += [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(content))]
         lines = [b"%s %s HTTP/1.1" % (b"POST" if content else b"GET", path), *map(b": ".join, headers)]

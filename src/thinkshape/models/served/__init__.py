@@ -32,7 +32,8 @@ if TYPE_CHECKING:
 
 # Longer pieces of a stream hold several tokens each.
 LONGEST_MEAN_TOKEN = 8
-SILENCE_REMEMBERED_SECONDS = 60
+# A proxy's clients do not wait again and again for a first contact that a running server has failed.
+FAILURE_REMEMBERED_SECONDS = 10
 
 
 class _InRun(NamedTuple):
@@ -185,14 +186,15 @@ class ServedModel:
         """The first contact is made once, however many threads ask."""
         asked_at = time.monotonic()
         with self._contacting:
-            # Threads that waited while one failed do not each try in turn, nor is a long wait soon repeated.
+            # Threads that waited while one failed do not each try in turn.
             if self._last_failure and self._last_failure[0] > asked_at:
                 raise self._last_failure[1]
             if not self._served:
                 try:
                     self._served = Served(self.connection, self._is_known, self._credentials.has_key)
                 except UserError as error:
-                    pause = SILENCE_REMEMBERED_SECONDS if isinstance(error, protocol.Silent) else 0
+                    is_up = isinstance(error, protocol.Silent | protocol.Failed)
+                    pause = FAILURE_REMEMBERED_SECONDS if self._send and is_up else 0
                     self._last_failure = (time.monotonic() + pause, error)
                     raise
             return self._served

@@ -437,6 +437,10 @@ def _whole_text(choice: _Choice, read: Callable[[str], str], cut_off: bool) -> s
         reply = with_calls_as_text(choice.message, read(reply))
     except (AttributeError, TypeError):
         raise ValueError("the tool calls are malformed") from None
+    if (
+        cut_off and not reply.strip()
+    ):  # The server calls it all thinking, so a closing tag in it ends nothing.
+        thoughts = thoughts.replace(thinking.CLOSE, "")
     text = thinking.with_thinking(thoughts, reply)
     if thoughts.strip() and not reply.strip() and not cut_off:
         return f"{text}\n{thinking.CLOSE}\n"  # The thinking is whole, and the reply is empty.
