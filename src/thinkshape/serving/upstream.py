@@ -8,6 +8,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import lru_cache
+from typing import ClassVar
 from urllib.parse import quote, urlsplit
 
 import httptools
@@ -22,6 +23,9 @@ from thinkshape.models.served.connection import CONNECT_SECONDS
 REMEMBERED_SECONDS = 300
 REMEMBERED_MODELS = 256
 LONGEST_NAME = 1000
+# Waking a thread costs as much as five tokens, and a proxy with no time to spare keeps new requests waiting.
+# So the streams share this many reads a second, and a fast one among many takes several tokens with each.
+READS_A_SECOND, LONGEST_PAUSE_SECONDS, FREE_READS = 2000, 0.05, 8
 _KEYS = (b"authorization", b"api-key", b"x-api-key")
 # These are about one connection, or about the proxy as a web site.
 _NOT_PASSED = re.compile(
@@ -114,6 +118,8 @@ class Upstream:
 class _Incoming(httpx2.SyncByteStream):
     """A response as it arrives. The parser calls the methods named `on_...`."""
 
+    _open: ClassVar[set[object]] = set()
+
     def __init__(self, connection: socket.socket) -> None:
         self._connection, self._parser = connection, httptools.HttpResponseParser(self)
         self._headers: Headers = []
@@ -128,11 +134,17 @@ class _Incoming(httpx2.SyncByteStream):
 
     def __iter__(self) -> Iterator[bytes]:
         """A body that is cut short is found out by its reader, as JSON or as a stream with no ending."""
+        self._open.add(self)
+        due = 0.0
         while self._body or (not self._has_ended and self._read()):
             arrived, self._body = self._body, []
             yield b"".join(arrived)
+            now, gap = time.monotonic(), min(len(self._open) / READS_A_SECOND, LONGEST_PAUSE_SECONDS)
+            if (due := max(due + gap, now - FREE_READS * gap)) > now:
+                time.sleep(due - now)
 
     def close(self) -> None:
+        self._open.discard(self)
         self._connection.close()
 
     def on_header(self, name: bytes, value: bytes) -> None:
