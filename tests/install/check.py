@@ -15,6 +15,7 @@ ROOT = Path(__file__).parents[2]
 SCALED_DOWN = [
     "precision=float32",
     "data.train.limit=4",
+    "data.general.limit=2",
     "data.test.limit=2",
     "grpo={steps: 1, prompts_per_step: 1, group_size: 2, max_tokens: 12, lora: {last_layers: 1}}",
     "evaluate={max_tokens: 12, models: [base, grpo]}",

@@ -164,4 +164,4 @@ def _ended_by_context(request: Request, answer: Completion) -> bool:
 
 def _key(request: Request) -> str:
     """A greedy request gives the same completion with any seed."""
-    return fingerprint(request if request.temperature else replace(request, temperature=0.0, seed=0))
+    return fingerprint(vars(request if request.temperature else replace(request, temperature=0.0, seed=0)))
