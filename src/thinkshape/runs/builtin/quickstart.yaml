@@ -7,7 +7,7 @@ seed: 0
 precision: native # bfloat16 where the CPU or GPU has it, and else float32
 
 data: # each source is a file, a hub id or "generated"
-  train: {source: generated, limit: 300} # with worked solutions, for SFT
+  train: {source: generated, limit: 330} # with worked solutions, for SFT
   grpo: {source: generated, limit: 200, seed: 1} # only the answers are needed
   general: everyday # a few built-in chats, so that the model still answers other questions
   test: {source: generated, limit: 100}
@@ -17,10 +17,11 @@ teacher: rules # reads the arithmetic in each solution
 # Leave out a stage to skip it.
 sft:
   lora: {rank: 16, last_layers: 20} # without this line, all parameters are trained
-  learning_rate: 1.5e-3
+  learning_rate: 9e-4
   schedule: linear
-  batch_size: 4
-  micro_batch_size: 2 # examples in one pass; more is a little faster, and takes more memory
+  batch_size: 2
+  own_prompt_share: 0.4 # of the examples are asked without our instructions
+  micro_batch_size: 2 # examples in one pass
   engine: {} # any other setting of TRL's SFTConfig
 
 grpo: # a taste only: it takes many more steps to change a model
