@@ -19,6 +19,8 @@ from thinkshape.text.markup import plain_text
             "Bold and slanted, but 2**3, 2 ** 3 and a*b*c",
         ),
         (r"\begin{pmatrix} 1 & 2 \\ 3 & 4 \end{pmatrix}", "[1, 2; 3, 4]"),
+        ("So $ x = 4 $, but $ 5 and $ 8", "So x = 4, but $ 5 and $ 8"),
+        ("9 $ - 5 $ = 4 $", "9 $ - 5 $ = 4 $"),
         (r"a = 1 \quad b = 90^\circ", "a = 1, b = 90°"),
         (r"\binom{8}{2} \in \left\{ 28 \right\}", r"\binom{8}{2} ∈ { 28 }"),
     ],

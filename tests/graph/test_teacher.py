@@ -65,6 +65,30 @@ def test_the_whole_target():
             ["x = 4 or x = 24", "Check: 4 is too small, which leaves 24"],
         ),
         ("Ann has no spare pens.\n2. **Step 2:** 4 * 6 = 24", ["Ann has no spare pens", "4 * 6 = 24"]),
+        (
+            "|  | Red | $|x|$ |\n|---|---|---|\n| Ann | 5 | 6 |\n| Bo | | 13 |\n5 + 6 + 13 = 24",
+            ["Ann, Red: 5, |x|: 6", "Bo, |x|: 13", "5 + 6 + 13 = 24"],
+        ),
+        (
+            "\\begin{align} x &= 4 & y &= 6 \\nonumber \\\\ z &= 5y \\\\ &\\quad - y \\\\ &= 24 \\end{align}",
+            ["x = 4, y = 6", "z = 5y - y = 24"],
+        ),
+        ("```\n2 * 6 = 12\n12 * 2 = 24\n```", ["2 * 6 = 12", "12 * 2 = 24"]),
+        (
+            "```python\nn = 0  # pens\nfor _ in range(4):\n    n += 6\n```\nIt prints 24.",
+            ["n = 0  # pens\nfor _ in range(4):\n    n += 6", "It prints 24"],
+        ),
+        (
+            "Take 7. It is odd. Take 9. It is odd. Take 8. This works. 8 * 3 = 24",
+            ["Take 7", "It is odd", "Take 9. It is odd", "Take 8", "This works", "8 * 3 = 24"],
+        ),
+        ("Try n = 24. Check: 24 / 6 = 4. So 24.", ["Try n = 24", "Check: 24 / 6 = 4", "answer: 24"]),
+        (
+            "Case 1: x = 24. Check: 24 / 6 = 4. Case 2: x = 5 fails. So 24.",
+            ["Case 1: x = 24", "Check: 24 / 6 = 4", "Case 2: x = 5 fails", "answer: 24"],
+        ),
+        ("The pens have 4! orders, or 24.", ["The pens have 4! orders, or 24"]),
+        ("Am 3. Mai sind es z. B. 4 · 6 = 24.", ["Am 3. Mai sind es z. B. 4 · 6 = 24"]),
         ("每盒6支。共有4×6=24支。", ["每盒6支", "共有4×6=24支"]),
     ],
 )
@@ -137,6 +161,29 @@ def test_every_task_gets_a_graph_and_keeps_its_reply(problem, thought, reply, la
     assert split(ts.GraphMethod().annotate(problem)).reply == reply
     with pytest.raises(ts.Rejected, match=r"no thinking|no working"):
         ts.GraphMethod().annotate(replace(problem, trace=reply))
+
+
+def test_a_reply_with_no_algebra_does_not_replace_the_thinkings():
+    reply = "It is linear. Its root is unique. Isolating it is easy. \\boxed{12}"
+    assert labels(f"<think>x + 7 = 19. x = 12.</think>{reply}", "12", "3x + 7 = 2x + 19")[0] == "x + 7 = 19"
+
+
+def test_a_decimal_comma_reaches_the_answer():
+    assert labels("<think>3 · 2,50 = 7,50</think>\\boxed{7.5}", "7.5", "3 Hefte") == ["3 · 2,50 = 7,50"]
+
+
+def test_json_is_one_step_and_is_not_read_as_markup():
+    thought, answer = 'Ada owes it.\n{\n  "cost": 36,\n  "to": "Bo"\n}', '{"note": "`a`"}'
+    assert labels(f"<think>{thought}</think>{answer}", answer, "Ada owes.")[1:] == [
+        "{ 'cost': 36, 'to': 'Bo' }",
+        "answer: {'note': '`a`'}",
+    ]
+
+
+@pytest.mark.parametrize("demand", ["Show your work.", "Antworte auf Deutsch.", "Use one sentence."])
+def test_a_demand_on_the_reply_keeps_it(demand):
+    problem = ts.Problem(f"{QUESTION} {demand}", "24", trace="4 * 6 = 24</think>Also \\boxed{24}.")
+    assert ts.GraphMethod().annotate(problem).endswith("Also \\boxed{24}.")
 
 
 def test_a_setting_keeps_the_reply_of_math():

@@ -11,7 +11,11 @@ from thinkshape.tasks.prompts import reference_reply
 
 REPLIES = ("short", "own")
 
-_ABOUT_THE_REPLY = re.compile(r"\b(?:format|reply|respond|response|explain|json|xml)\b|格式", re.IGNORECASE)
+_ABOUT_THE_REPLY = re.compile(
+    r"\b(?:format|reply|respond|response|explain|json|xml|sentences?|show (?:all )?your|antworte|erkläre)\b"
+    r"|格式|解释",
+    re.IGNORECASE,
+)
 _LABEL = re.compile(r"^\W*?(#{4}|<\w+>|[^\W\d][\w ]{0,30}[:：])", re.MULTILINE)
 
 

@@ -3,8 +3,11 @@
 import re
 from html.entities import name2codepoint
 
-# As in pandoc, two dollars are money if the second follows a space or comes before a digit.
-INLINE_MATH = re.compile(r"\\\((.{1,600}?)\\\)|(?<!\\)\$(?!\s)([^$\n]{1,600})(?<![\s\\])\$(?! ?\.?\d)")
+# Two dollars are money if the second comes before a digit, or if only one has a space on its inner side.
+INLINE_MATH = re.compile(
+    r"\\\((.{1,600}?)\\\)"
+    r"|(?<!\\)\$((?!\s)[^$\n]{1,600}(?<![\s\\])|(?<![\d$]\$)(?<!\d \$) [^$\n]{1,600} )\$(?! ?\.?\d)"
+)
 GRID = re.compile(
     r"\\begin\{(cases|array|\w?matrix)\}(?:(?<=array\})\{[^{}]*\})?(.{0,2000}?)\\end\{\1\}", re.DOTALL
 )

@@ -26,7 +26,9 @@ MAX_SOURCE_CHARACTERS = 3 * MAX_GRAPH_CHARACTERS
 _CHECK = re.compile(
     r"(?i)(?:\w+ ){0,3}(?:verif|(?:to |double.)check|check(?:ing)?[:,]|alternatively)|验证|检验"
 )
-_TWO_VALUES = re.compile(r"(?:\b(?:or|and)\b|或) ?\w{1,9} ?=|±")
+_UNSETTLED = re.compile(r"(?i)(?:\b(?:or|and)\b|或) ?\w{1,9} ?=|±|\b(?:try|guess|suppose|assume)\b")
+_ANOTHER_CASE = re.compile(r"(?i)\b(?:case|fall) \d|\b(?:the other|second|next) (?:case|root|solution)|情况")
+_DECIMAL_COMMA = re.compile(r"(?<=\d),(?=\d\d?\b)")
 # A letter that stands alone, but not the words "a" and "I", or the x of "4 x 6".
 _SYMBOL = re.compile(r"(?<![A-Za-z'’\\_])(?![aAI] \w|x \$?\d|I')[A-Za-zα-ορ-ω](?:_\{?\w+\}?)?(?![A-Za-z])")
 _DEFINED = re.compile(rf"(?:^|(?<=[\w:,] ))({_SYMBOL.pattern}) ?=")
@@ -65,17 +67,24 @@ def _source(problem: Problem, parts: thinking.Parts, answer: str) -> list[Step]:
     draft = parts.thinking[: first_reached(problem, parts.thinking, answer)]
     steps = _read(reply) if answer and problem.task.answer_format else []
     worked = {found.value for found in read_calculations(draft[:MAX_SOURCE_CHARACTERS]) if found.result}
-    has_steps = len(steps) > 2 and (not worked or any(step.is_work for step in steps))
+    # Prose may stand for algebra if it has some numbers, but never for arithmetic.
+    needs_math = worked or ("=" in draft and not any(step.numbers for step in steps[:-1]))
+    has_steps = len(steps) > 2 and (not needs_math or any(step.is_work for step in steps))
     shows_work = has_steps or any(found.result for step in steps for found in step.calculations)
     skips_work = worked.intersection(unexplained(steps, transcript(problem)))
     return steps if shows_work and not skips_work else _read(draft)
 
 
 def _read(text: str) -> list[Step]:
-    """A step that is said again is kept where it first stands."""
+    """Math that is said again is kept where it first stands. A second "It is odd" is about another step."""
     labels: dict[str, str] = {}
     for label in read_solution(text) if len(text) <= MAX_SOURCE_CHARACTERS else ():
-        labels.setdefault(wording(label), label)
+        if (key := wording(label)) not in labels:
+            labels[key] = label
+            continue
+        last = next(reversed(labels))
+        if not (re.search(r"[\d=]", label) or wording(labels[last]).endswith(key)):
+            labels[last] += f". {label}"
     if len(text) > MAX_SOURCE_CHARACTERS or len(labels) >= len(IDS):
         raise Rejected("too many steps", f"the limit is {MAX_GRAPH_CHARACTERS:,} characters")
     return list(map(Step.read, labels.values()))
@@ -90,25 +99,29 @@ def _adds_to(known: str, step: Step) -> bool:
 
 
 def _up_to_answer(steps: list[Step], problem: Problem, answer: str, has_own_reply: bool) -> list[Step]:
-    """The steps end on the answer, which is said once. An announced check of it is left out."""
+    """The steps end on the answer, which is said once. A check of it, after the last case, is left out."""
     verdict, task, value = judge(problem, problem.trace or ""), problem.task, read_value(answer)
     is_same = verdict.correct and (task.answer_format or task.agree(verdict.answer or "", answer))
-    written = plain_text(verdict.answer if is_same and verdict.answer and value is None else answer)
+    written = verdict.answer if is_same and verdict.answer and value is None else answer
+    written = plain_text(written) if task.answer_format else " ".join(written.split())
 
     def ends_on_it(step: Step) -> bool:
         if value is None:
             is_last = f" {plain_notation(step.label)}".endswith(f" {plain_notation(written)}")
         else:
             sides = [side for side in re.split("[=≈]", step.label) if re.search(r"\d", side)]
-            is_last = value * (step.value or 0) >= 0 and Step.read("".join(sides[-1:])).holds_answer(answer)
+            last = "".join(sides[-1:])
+            readings = map(Step.read, {last, _DECIMAL_COMMA.sub(".", last)})
+            is_last = value * (step.value or 0) >= 0 and any(each.holds_answer(answer) for each in readings)
         return is_last and shows_answer(step.label, [answer], problem.question)
 
     said = [at for at, step in enumerate(steps) if not says_nothing(step.label.replace(written, ""))]
     steps = steps[said[0] : said[-1] + 1] if said else []
-    for end, (step, after) in enumerate(pairwise(steps), 1):
+    last_case = max((at for at, step in enumerate(steps) if _ANOTHER_CASE.search(step.label)), default=0)
+    for end, (step, after) in enumerate(pairwise(steps[last_case:]), last_case + 1):
         is_echo = end == len(steps) - 1 and not _adds_to(f"{problem.question}\n{step.label}", after)
-        # "x = 1 or x = 3" has not settled on 3, so its check is part of the work.
-        if (is_echo or _CHECK.match(after.label)) and ends_on_it(step) and not _TWO_VALUES.search(step.label):
+        # "x = 1 or x = 3" and "Try x = 3" have not settled on 3, so their check is part of the work.
+        if (is_echo or _CHECK.match(after.label)) and ends_on_it(step) and not _UNSETTLED.search(step.label):
             return steps[:end]
     if not steps or ends_on_it(steps[-1]):
         return steps

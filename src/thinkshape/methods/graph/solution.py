@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain, pairwise, repeat
 
 from thinkshape.text import content_words, read_calculations, read_value, sentence_spans
 from thinkshape.text.markup import GRID, INLINE_MATH, ROW_END, in_one_line, plain_text
@@ -12,13 +13,21 @@ _DISPLAY = re.compile(
     r"|\\begin\{(?:align|equation|gather|eqnarray)\*?\}(.{0,4000}?)\\end\{\w+\*?\}",
     re.DOTALL,
 )
-_ALIGNMENT = re.compile(r"(?<!\\)&|\\(?:begin|end)\{(?:align|gather|split)\w*\*?\}")
-_TABLE = re.compile(r"^ *\|(.+)\n *\|[-:| ]+\n((?: *\|.+\n?)+)", re.MULTILINE)
+_ALIGNMENT = re.compile(r"\\(?:begin|end)\{(?:align|gather|split)\w*\*?\}|\\no(?:number|tag)")
+_NEXT_COLUMN = re.compile(r"(?<=[\w)]) ?&[& ]*(?=[\w(])")
+# The stops of "2! orders", "z. B." and "am 3. Mai" end no sentence.
+_NO_STOP = re.compile(
+    r"\b(?:(?:\d+|[a-z])!(?= [a-z])|[dzu]\. ?[ahB]\.|(?:bzw|ca|Nr|(?:[AaIi]m|zum|de[rmn]|die|das) \d\d?)\.)"
+)
+_TABLE = re.compile(r"^ *(\|.+)\n *\|[-:| ]+\n((?: *\|.+\n?)+)", re.MULTILINE)
+_JSON = re.compile(r"^[{[]\n.{0,4000}?\n[}\]]", re.MULTILINE | re.DOTALL)
 _HEADING = re.compile(r"\s*(?:#{1,6} .*|(?:[-*] |\d+\. )?\*\*[^*=]+\*\*\s*)")
 _LIST_MARK = re.compile(r"^\s*(?:(?:(?:#{1,6}|[-+*•>]|\d{1,2}[.)]) |\d、|\*\*|Step \d+\**[:.]) *(?=\S))*")
 _CONNECTIVE = re.compile(r"^(?:(?:So|Thus|Therefore|Hence|First|Next|Then|Now|Finally|Okay)?[,;] )+")
 # A number, a sign, a variable, or a small word that changes what is said.
-_SUBSTANCE = re.compile(r"[\d=<>≤≥√π\\]|(?<!['’])\b(?![aI]\b)\w\b|n['’]t|\b(?i:no|not|or|yes|true|two|one)\b")
+_SUBSTANCE = re.compile(
+    r"[\d=<>≤≥√π\\]|(?<!['’])\b(?![aI]\b)\w\b|n['’]t|\b(?i:no|not|or|yes|true|two|one|works|same)\b"
+)
 _FILLER = content_words("hmm okay alright wait according breakdown equation expression")
 
 
@@ -62,16 +71,30 @@ def without_notes(text: str) -> str:
 
 def _pieces(text: str) -> Iterator[str]:
     """In plain text, with no full stop. One that leads to the next ends in a colon."""
+    text = _JSON.sub(lambda value: " ".join(value[0].split()), text)
     text, start = _TABLE.sub(_table_rows, GRID.sub(in_one_line, text)), 0
     for display in _DISPLAY.finditer(text):
         prose = text[start : display.start()].rstrip()
         is_unfinished = prose and not re.search(r"[.!?:。：][*\s]*$", prose[-9:])
         yield from _sentences(prose.rstrip(",，") + ":" if is_unfinished else prose)
-        rows = ROW_END.split(_ALIGNMENT.sub("", "".join(display.groups(""))))
-        code = " ".join((display["code"] or "").split())
-        yield from [code] if code else (plain_text(row).rstrip(".,; ") for row in rows)
+        yield from _code(display["code"]) if display["code"] else _formulas("".join(display.groups("")))
         start = display.end()
     yield from _sentences(text[start:])
+
+
+def _formulas(display: str) -> Iterator[str]:
+    for row in ROW_END.split(_ALIGNMENT.sub("", display)):
+        yield " ".join(_NEXT_COLUMN.sub(", ", plain_text(row)).replace("&", "").split()).rstrip(".,; ")
+
+
+def _code(block: str) -> list[str]:
+    """A program is one step, and keeps the lines that its meaning rests on. Arithmetic is a step a line."""
+    block = block.strip()
+    if block.startswith(("{", "[")):
+        return [" ".join(block.split())]
+    lines = [line for line in block.splitlines() if line.strip()]
+    is_arithmetic = all(any(found.result for found in read_calculations(line)) for line in lines)
+    return [line.strip() for line in lines] if is_arithmetic else ["\n".join(lines)]
 
 
 def _sentences(prose: str) -> Iterator[str]:
@@ -80,14 +103,18 @@ def _sentences(prose: str) -> Iterator[str]:
         if _HEADING.fullmatch(written) and "\\boxed" not in written:
             yield plain_text(line).rstrip(".:：") + ":"
             continue
-        for start, end in sentence_spans(INLINE_MATH.sub(lambda math: "x" * len(math[0]), line)):
+        for start, end in sentence_spans(_masked(_NO_STOP, _masked(INLINE_MATH, line))):
             yield _CONNECTIVE.sub("", plain_text(line[start:end]).rstrip(".。,; "))
+
+
+def _masked(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(lambda found: "x" * len(found[0]), text)
 
 
 def _continuation(step: str, piece: str) -> str | None:
     """What "= 750" or "cost = 750" adds to the step "cost = 3 * 250"."""
     name, equals, rest = piece.partition("=")
-    if piece.startswith(tuple("=≈≡≤≥→+")):
+    if piece.startswith((*"=≈≡≤≥≠→+×·", "< ", "> ")) or (piece.startswith("- ") and not equals):
         return piece
     is_same_name = equals and re.search(r"[^\W\d]{4}", name) and step.partition("=")[0].endswith(name)
     return f"= {rest.strip()}" if is_same_name and _is_open(step.rpartition("=")[2]) else None
@@ -99,6 +126,15 @@ def _is_open(side: str) -> bool:
 
 def _table_rows(table: re.Match[str]) -> str:
     """Each row becomes a line, with its cells under their columns' names."""
-    names, *rows = (line.strip(" |").split("|") for line in [table[1], *table[2].splitlines()])
-    cells = (zip([*names, *[""] * len(row)], row, strict=False) for row in rows)
-    return "".join(", ".join(f"{name.strip()}: {cell.strip()}" for name, cell in row) + "\n" for row in cells)
+    names, *rows = map(_cells, [table[1], *table[2].splitlines()])
+    named = (zip(chain(names, repeat("")), row, strict=False) for row in rows)
+    return "".join(
+        ", ".join(f"{n}: {cell}" if n else cell for n, cell in row if cell) + "\n" for row in named
+    )
+
+
+def _cells(row: str) -> list[str]:
+    """The bars of $|x|$ part no cells."""
+    row = row.strip().removesuffix("|") + "|"
+    bars = [bar.start() for bar in re.finditer(r"(?<!\\)\|", _masked(INLINE_MATH, row))]
+    return [row[start + 1 : end].strip() for start, end in pairwise(bars)]
