@@ -64,6 +64,36 @@ def test_only_a_box_that_we_asked_for_is_taken_out(tiny_model, tmp_path, columns
     assert answered["content"].endswith(ending)
 
 
+@pytest.mark.parametrize(
+    ("thought", "kept"),
+    [
+        ("It is \\boxed{2}.", "It is 2."),
+        ("Put it in \\boxed{}.", None),
+        ("They want it in a box.", None),
+        ("The answer should be boxed.", None),
+    ],
+)
+def test_a_row_that_speaks_of_our_request_keeps_our_prompt(tiny_model, tmp_path, thought, kept):
+    trace = f"<think>{thought}</think>So \\boxed{{2}}."
+    write_jsonl(tmp_path / "one.jsonl", [{"question": "Add 1 and 1.", "answer": 2, "trace": trace}])
+    changes = {"data.train": str(tmp_path / "one.jsonl"), "method": "plain", "sft.own_prompt_share": 1}
+    ((*asked, answered),) = examples(tiny_model, tmp_path, **changes)
+    assert ("boxed" in str(asked)) == ("boxed" in answered["content"]) == (kept is None)
+    assert (kept or thought) in answered["content"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "answer", "said"),
+    [(200, 1, "Lower it, as to 40"), (500, 1, "a smaller `sample`"), (600, None, "--set grpo=null")],
+)
+def test_the_starter_names_the_cure_for_a_small_file(tiny_model, tmp_path, capsys, rows, answer, said):
+    problems = [{"question": f"What is {n} / {n}?"} | ({"answer": 1} if answer else {}) for n in range(rows)]
+    write_jsonl(Path("problems.jsonl"), problems)
+    with pytest.raises(ts.UserError, match=said):
+        ts.run("starter", tmp_path / "run", overrides={"model": str(tiny_model)}, dry_run=True)
+    assert ("leaves only 100" in capsys.readouterr().err) == (rows == 600)
+
+
 @pytest.mark.parametrize("name", ["qwen3", "qwen3_6", "gemma4", "glm4moe", "deepseek_r1_distill", "llama3"])
 def test_rows_with_the_thinking_off_are_what_the_template_writes(name):
     source = resources.files("trl").joinpath("chat_templates", f"{name}.jinja").read_text(encoding="utf-8")
@@ -149,7 +179,7 @@ def test_what_was_lost_is_said_everywhere(cli, tiny_model, tmp_path, monkeypatch
         return submit(model, request, lambda written: on_done(replace(written, **reply)))
 
     monkeypatch.setattr(LocalModel, "submit", scripted)
-    recipe = tiny.recipe(tiny_model, grpo=None, general_check=True, system="Ours")
+    recipe = tiny.recipe(tiny_model, grpo=None, general_check=True, system="Ours", token_budget=1000)
     Path("tiny.yaml").write_text(json.dumps(recipe))
     planned = json.loads(cli("run", "tiny.yaml", "--dry-run", "--json")[1])["estimates"]["general prompts"]
     (found,) = json.loads(cli("run", "tiny.yaml", "--json")[1])["general"]

@@ -107,7 +107,7 @@ def test_the_documented_upload_has_the_card_and_nothing_private(recipe, tiny_mod
     (hub / "refs/main").write_text(commit)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(hub.parent))
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    (tmp_path / "test.csv").write_text("question,answer\nHow many?,2\nHow few?,1\n")
+    (tmp_path / "falcon.csv").write_text("question,answer\nHow many?,2\nHow few?,1\n")
     private = {
         "system": "You work for Initech.",
         "method.notes": "gpu-box.internal",
@@ -116,7 +116,8 @@ def test_the_documented_upload_has_the_card_and_nothing_private(recipe, tiny_mod
         "sft.engine.run_name": "skunkworks",
     }
     changes = {"model": "acme/tiny", "grpo": None, "general_check": True, "evaluate.max_tokens": 8}
-    changes |= private | {"data.test": str(tmp_path / "test.csv")}
+    drafts = [{"name": "draft-first", "model": str(tiny_model)}, {"name": "draft-first", "tokens": 4}]
+    changes |= private | {"data.test": str(tmp_path / "falcon.csv"), "evaluate.controls": drafts}
     result = ts.run(recipe, tmp_path / "run", overrides=changes)
 
     manual = (Path(__file__).parents[2] / "docs/shipping.md").read_text()
@@ -126,7 +127,8 @@ def test_the_documented_upload_has_the_card_and_nothing_private(recipe, tiny_mod
     uploaded.mkdir()
     for name in filter_repo_objects([each.name for each in result.model.iterdir()], ignore_patterns=pattern):
         content = shutil.copy(result.model / name, uploaded / name).read_bytes()
-        assert not [text for text in (*private.values(), str(tmp_path.parent)) if text.encode() in content]
+        secrets = (*private.values(), str(tmp_path.parent), "falcon")
+        assert not [text for text in secrets if text.encode() in content]
     assert Checkpoint(uploaded).load() is not None
 
     card = ModelCard.load(uploaded / "README.md")
@@ -140,7 +142,8 @@ def test_the_documented_upload_has_the_card_and_nothing_private(recipe, tiny_mod
         readme.write("Licence: ours.\n")
     ts.run(recipe, result.folder, overrides=changes | {"evaluate": None, "general_check": False})
     text = (result.model / "README.md").read_text()
-    assert "has not been compared" in text and said[2] not in text and text.endswith("Licence: ours.\n")
+    assert "no verdict" in text and "not checked" in text
+    assert said[2] not in text and text.endswith("Licence: ours.\n")
     assert text.count("library_name") == 1
 
 

@@ -10,7 +10,7 @@ from thinkshape.runs.results import ACCURACY, AGREEMENT, POOLED, Decision, RunVe
 # The text may shrink this much less than the tokens before it is worth a word.
 TEXT_ALLOWANCE = 1.1
 TOO_FEW = "too few answers can be compared, or the baseline too seldom agrees with itself."
-NOISE = "If the baseline's answers vary by chance, give it a second sample (--samples 2)."
+NOISE = "If the baseline's answers vary by chance, give it a second sample (--samples 2, `evaluate.samples`)."
 # For each reason that an output is in doubt: what happened, and the cure.
 _UNKNOWN: dict[str, tuple[str, str]] = {
     Unknown.CUT_OFF: (
@@ -35,7 +35,7 @@ _UNKNOWN: dict[str, tuple[str, str]] = {
     ),
     Unknown.UNANSWERED: (
         "{count:,} output(s) {side} have no answer to agree with",
-        "Take more samples of the baseline (--samples): one answer to each problem is enough.",
+        "Take more samples of the baseline (--samples, `evaluate.samples`): one answer a problem is enough.",
     ),
     Unknown.INCOMPARABLE: (
         "{count:,} answer(s) {side} cannot be compared",

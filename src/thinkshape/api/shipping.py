@@ -18,11 +18,13 @@ from thinkshape.stages.setup import Setup
 
 # Any other text in a recipe is the user's own, and may be a path, an address or a prompt.
 _PUBLIC_KEYS = re.compile(
-    "name|model|models|source|config|split|kind|reward|reply|precision|schedule|overlong|overlap|keep|modules"
+    "name|model|models|source|config|split|kind|reward|reply|precision|schedule|overlong|overlap|keep|modules|"
+    "attention_kernel|padding_free"
 )
 _PUBLIC_TEXT = re.compile(r"\w[\w.-]*(/[\w.-]+(@[\w.-]+)?)?")
 _LEFT_OUT = {"server", "variants", "trackers", "hardware", "engine"}
-_PLACE = re.compile(r"\S*(://|\?\w+=)\S*")
+# The name of a variant, a test set or a decoding that holds no path, no address and no Markdown.
+_PLAIN_NAME = re.compile(r"[\w .,=()+-]+")
 
 
 def publish_model(
@@ -58,7 +60,7 @@ def publish_model(
         source = f"[{base.repo}](https://huggingface.co/{base.repo}/tree/{base.commit})"
     recipe = _public(without_keys(setup.as_written.model_dump(mode="json", exclude_none=True)))
     about = (
-        f"## Verdict\n\n{_verdict(folder, name, verdicts)}\n\n## Recipe\n\n"
+        f"## Verdict\n\n{_verdict(setup, name, verdicts)}\n\n## Recipe\n\n"
         f"It is the `{name}` model of this recipe, trained from {source}. Paths, addresses, prompts and the "
         f"settings of machines and trainers are left out.\n\n```yaml\n{dump_yaml(recipe)}```"
     )
@@ -67,21 +69,34 @@ def publish_model(
     return model, folder / ADAPTER if has_adapter else None
 
 
-def _verdict(folder: Path, model: str, verdicts: Sequence[Mapping[str, Any]]) -> str:
-    """As the terminal has it, less the ids of problems."""
-    run = read_run(folder)
+def _verdict(setup: Setup, model: str, verdicts: Sequence[Mapping[str, Any]]) -> str:
+    """As the terminal has it, less the ids of problems and the names that may be private."""
+    run, tests = read_run(setup.store.root), _test_names(setup)
     whose = (next(iter(run.variants)), model)
-    own = [found for found in verdicts if (found["after"]["variant"], found["after"]["model"]) == whose]
-    blocks = [block for found in own for block in views.verdict(found, with_flips=False)]
     lines = [
         block if isinstance(block, str) else block[0]
-        for block in blocks
-        if not isinstance(block, views.Table)
+        for found in verdicts
+        if (found["after"]["variant"], found["after"]["model"]) == whose
+        for block in views.verdict({**found, "benchmark": tests.get(found["benchmark"], HIDDEN)}, False)
     ]
-    lines = lines or ["This model has not been compared with its base model on any test set."]
-    lines += [found["sentence"] for found in run.general if (found["variant"], found["model"]) == whose]
+    lines = lines or ["The last run of this recipe reached no verdict on this model."]
+    general = [found["sentence"] for found in run.general if (found["variant"], found["model"]) == whose]
+    lines += general or ["It was not checked on general prompts."]
     lines += dict.fromkeys(stage.outdated for stage in run.variants[whose[0]] if stage.outdated)
-    return "\n\n".join(escape(blanked(_PLACE.sub(HIDDEN, line.strip())), quote=False) for line in lines)
+    text = "\n\n".join(str(line).strip() for line in lines)
+    names = {*run.variants, *(stage.decoding for stage in run.stages if stage.decoding)}
+    for name in sorted(names, key=len, reverse=True):
+        text = text if _PLAIN_NAME.fullmatch(name) else text.replace(name, HIDDEN)
+    return escape(blanked(text), quote=False)
+
+
+def _test_names(setup: Setup) -> dict[str, str]:
+    """A test set that is only known by its file's name gets a number."""
+    names, tests = {}, zip(setup.problems.benchmarks, setup.recipe.data.test, strict=False)
+    for place, (name, each) in enumerate(tests, 1):
+        is_public = (each.name or _PUBLIC_TEXT.fullmatch(each.source)) and _PLAIN_NAME.fullmatch(name)
+        names[name] = name if is_public else f"test set {place}"
+    return names
 
 
 def _public(value: Any, key: str = "") -> Any:

@@ -30,7 +30,7 @@ _README = """\
 It was trained to think with the `{method}` method, and was tested with the prompt below. `{card}`
 holds that prompt for programs, for each kind of problem. A system prompt of your own goes first in the system
 message, before the method's instructions and in place of any request for a box. Earlier turns go before the
-question.
+question. If the prompt has `{{system}}`, that stands for a system prompt that is not published.
 
 ```python
 from transformers import AutoModelForCausalLM, AutoTokenizer

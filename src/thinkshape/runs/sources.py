@@ -154,7 +154,8 @@ def _drawn(problems: list[Problem], count: int, source: Source) -> list[Problem]
     """By a hash of the question, so that every copy of a data set gives the same ones, in its own order."""
     if count > len(problems):
         raise UserError(
-            f"`sample` is {count:,}, but {source.source} has {len(problems):,} problems. Lower it."
+            f"`sample` is {count:,}, but {source.source} has {len(problems):,} problems. Lower it, "
+            f"as to {math.ceil(len(problems) / 5):,} if the rest are to be trained on."
         )
     places = sorted(
         range(len(problems)), key=lambda at: fingerprint([source.seed or 0, transcript(problems[at])])
@@ -192,8 +193,15 @@ def _separate(selection: Selection, keys: list[str], name: str, others: list[Pro
             note(f"Warning: {finding}.")
             continue
         if len(twins) == len(problems):
-            raise UserError(f"{finding}, so none is left. Use other problems, or set `data.overlap: keep`.")
-        note(f"{finding}, and are removed.")
+            raise UserError(
+                f"{finding}, so none is left. Give {name} a smaller `sample`, use other problems, or set "
+                "`data.overlap: keep`."
+            )
+        left = len(problems) - len(twins)
+        advice = f" That leaves only {left:,}: for more, give {name} a smaller `sample`." * (
+            left < len(twins)
+        )
+        note(f"{finding}, and are removed.{advice}")
         selection.removed += [
             {"from": key, "id": problems[place].id, "also_in": name, "as": others[twin].id}
             for place, twin in sorted(twins.items())

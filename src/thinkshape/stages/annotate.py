@@ -65,7 +65,7 @@ class AnnotateStage(Stage):
             raise UserError(
                 f"There is nothing to train on: annotation {summary.describe()}. See "
                 f"{rejected_path(folder / ROWS)}. Give `data.train` worked solutions, sample them with "
-                "`traces`, choose another `teacher`, or leave out `sft`."
+                "`traces`, choose another `teacher`, name a judge as `verifier`, or leave out `sft`."
             )
         return summary
 

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from thinkshape.core.errors import UserError
 from thinkshape.core.loops import is_looping
 from thinkshape.core.thinking import split
 from thinkshape.core.types import Completion, Model, Request
 from thinkshape.data.files import write_jsonl
 from thinkshape.data.overlap import overlapping
+from thinkshape.models.budget import Budget
 from thinkshape.models.caller import Caller, Estimate
-from thinkshape.runs.manifest import GeneralSummary, LostPrompt
+from thinkshape.runs.manifest import GeneralSummary, LostPrompt, Summary
 from thinkshape.runs.overrides import parse_yaml
 from thinkshape.runs.recipe import BASE, Evaluate
 from thinkshape.stages.base import MemoryEstimate, Stage, generation_memory
@@ -78,6 +80,12 @@ class GeneralStage(Stage):
     def label(self) -> str:
         return "general prompts"
 
+    def complete(self, setup: Setup) -> Summary:
+        try:
+            return super().complete(setup)
+        except UserError as error:
+            raise UserError(f"{error} To go on without this check: --set general_check=false") from error
+
     def run(self, setup: Setup, folder: Path) -> GeneralSummary:
         before, after = (self._written(setup, model) for model in (BASE, self.model))
         records, lost, unseen = [], [], 0
@@ -128,4 +136,5 @@ class GeneralStage(Stage):
         return [written[place] for place in sorted(written)]
 
     def _caller(self, setup: Setup, model: str) -> Caller:
-        return setup.caller(model, self.kind, self.settings.batch_size, self.settings.precision)
+        """Outside the run's budget, which is often sized for a teacher: these calls are few, and local."""
+        return setup.caller(model, self.kind, self.settings.batch_size, self.settings.precision, Budget())

@@ -21,7 +21,7 @@ from thinkshape.stages.annotate import beside
 from thinkshape.stages.setup import GENERAL, Setup
 from thinkshape.tasks import Problem, judge
 from thinkshape.tasks.extraction import CALCULATOR_NOTE
-from thinkshape.tasks.prompts import Prompt, boxed_reply, reply_without_us
+from thinkshape.tasks.prompts import Prompt, boxed_reply, without_our_box
 
 OWN_PROMPT_SHARE, NO_THINKING_SHARE = 0.5, 0.2
 # Its multiples fall evenly between 0 and 1, and never in step with a pattern in the rows.
@@ -65,11 +65,11 @@ class Mix:
         for place, (row, source) in enumerate(zip(_lines(rows), traces, strict=False), 1):
             problem, draw = Problem(**fields_in(row | source, Problem)), place * _GOLDEN % 1
             *asked, answered = row["messages"]
-            if draw < self.own_prompt_share:
+            is_off = draw < self.own_prompt_share * self.no_thinking_share
+            if draw < self.own_prompt_share and (own := self._unprompted(problem, answered, is_off)):
                 # A verifier's format is the user's own.
                 asked = Prompt(answer_format=self.evaluation.answer_format or "").messages(problem)
-                is_off = draw < self.own_prompt_share * self.no_thinking_share
-                answered = self._unprompted(problem, answered["content"], is_off)
+                answered = own
             elif int(((turn := next(others)) + 1) * share) > int(turn * share):
                 asked = self.evaluation.messages(problem)
             yield problem, [*asked, answered]
@@ -78,15 +78,15 @@ class Mix:
             off = {} if thinking.split(reply).closed else {WITHOUT_THINKING: reply}
             yield problem, [*problem.messages, {"role": "assistant", "content": reply} | off]
 
-    def _unprompted(self, problem: Problem, target: str, is_off: bool) -> Message:
-        def fitted(reply: str) -> str:
-            return reply if self.evaluation.answer_format else reply_without_us(problem, reply)
-
-        end = thinking.thinking_end(target)
-        answered = {"role": "assistant", "content": target[:end] + fitted(target[end:])}
-        if is_off and (reply := _worked_reply(problem, target[end:].strip())):
-            answered[WITHOUT_THINKING] = fitted(reply)
-        return answered
+    def _unprompted(self, problem: Problem, answered: Message, is_off: bool) -> Message | None:
+        """None if it makes no sense without our prompt."""
+        target = answered["content"]
+        texts = {"content": target}
+        if is_off and (reply := _worked_reply(problem, target[thinking.thinking_end(target) :].strip())):
+            texts[WITHOUT_THINKING] = reply
+        if not self.evaluation.answer_format:
+            texts = {key: without_our_box(problem, text) for key, text in texts.items()}
+        return answered | texts if all(texts.values()) else None
 
 
 def _worked_reply(problem: Problem, reply: str) -> str:

@@ -148,8 +148,8 @@ class Setup:
         if bare := sum(not can_grade(problem, self.verifier) for problem in rewarded):
             raise UserError(
                 f"GRPO and validation need references, and {bare:,} of their problems have none. Leave out "
-                "`grpo` and `data.validation`, give them problems with answers, or name a `verifier`. "
-                "The rows that `thinkshape annotate` writes have the answers that samples agreed on."
+                "`grpo` (--set grpo=null) and `data.validation`, give them problems with answers, or name a "
+                "`verifier`. The rows of `thinkshape annotate` have the answers that samples agreed on."
             )
         # A user's `score` that cannot work is found now, and not after SFT.
         graded = (each for each in (*self.problems.train, *rewarded) if can_grade(each, self.verifier))
@@ -242,11 +242,18 @@ class Setup:
     def exists(self, model: str) -> bool:
         return model == BASE or self.weights(model) is not None
 
-    def caller(self, model: str, kind: str, batch_size: int, precision: str | None = None) -> Caller:
+    def caller(
+        self,
+        model: str,
+        kind: str,
+        batch_size: int,
+        precision: str | None = None,
+        budget: Budget | None = None,
+    ) -> Caller:
         engine = self.base
         if self.is_local:
             engine = local_engine(self.checkpoint(model, precision), batch_size, self.hardware)
-        return Caller(engine, self.shared.saved_calls(kind), self.budget)
+        return Caller(engine, self.shared.saved_calls(kind), budget or self.budget)
 
     def count_tokens(self, text: str) -> int:
         return self.base.model.count_tokens(text) if self.is_local else thinking.estimate_tokens(text)

@@ -23,6 +23,7 @@ from thinkshape.runs.verifiers import JUDGE, judge_usage
 from thinkshape.runs.weights import MODEL, stage_weights
 from thinkshape.stages.base import MemoryEstimate, Stage, longest_prompt, place_of, weights_of
 from thinkshape.stages.evaluate import EvaluateStage, check_prompts_fit
+from thinkshape.stages.general import GeneralStage
 from thinkshape.stages.setup import Setup, method_of, verifier_identity, verifier_of
 from thinkshape.storage import write_json
 from thinkshape.tasks import Problem, Verifier, judge, prefetch
@@ -231,7 +232,9 @@ class TrainingStage(Stage):
     def _forget_lost_weights(self, store: Store) -> None:
         """New weights may differ from the ones that were evaluated."""
         if store.done(self.name):
-            for name, done in store.finished(EvaluateStage.kind).items():
+            for name, done in (
+                store.finished(EvaluateStage.kind) | store.finished(GeneralStage.kind)
+            ).items():
                 if done.inputs.get("model") == self.name:
                     store.forget(name)
             store.forget(self.name)

@@ -90,13 +90,17 @@ def boxed_reply(answer: str) -> str:
     return f"The answer is \\boxed{{{answer}}}."
 
 
-def reply_without_us(problem: Problem, reply: str) -> str:
-    """The reply for the user's own prompt alone. It keeps its boxes only if that prompt asks for one."""
-    if not _box_request(problem) or "boxed" in transcript(problem):
-        return reply
-    for box in reversed(find_boxes(reply)):
-        reply = reply[: box.start] + box.text + reply[box.end :]
-    return reply
+def without_our_box(problem: Problem, text: str) -> str | None:
+    """What the model wrote, fitted to the user's own prompt: it keeps its boxes only if that asks for one.
+
+    None if it speaks of our request, as in "they want the answer boxed".
+    """
+    asked = transcript(problem).lower()
+    if not _box_request(problem) or "boxed" in asked:
+        return text
+    for box in reversed(find_boxes(text)):
+        text = text[: box.start] + (box.text or "boxed") + text[box.end :]
+    return None if re.search("boxed" if "box" in asked else r"\bbox", text, re.IGNORECASE) else text
 
 
 def reference_reply(problem: Problem) -> str:
