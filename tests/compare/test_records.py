@@ -43,7 +43,7 @@ def test_saved_verdicts_stand_until_their_terms_change(tmp_path):
     run = shutil.copytree(OLD_RUN, tmp_path / "run")
     rows = Results.read(run).rows
     judged = judge_run(run, rows, 0.02)
-    judged.write(run)
+    (run / "results.json").write_text(json.dumps(judged.to_json()))
     shutil.rmtree(run / "stages")
     assert len(judged.verdicts) == 1 and saved_results(run, rows, 0.02, False).to_json() == judged.to_json()
     assert saved_results(run, rows, 0.05, False) is None

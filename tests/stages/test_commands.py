@@ -63,7 +63,9 @@ def test_eval_ask_and_score_agree_with_the_run(cli, trained_run, tmp_path):
     scored = json.loads(
         cli("score", result["outputs"], "--method", "graph", "--out", "again.jsonl", "--json")[1]
     )
-    assert scored.items() <= expected.items()
+    totals = scored.keys() & expected.keys()  # The rest of `score` says where the tokens go.
+    assert {"n", "accuracy", "thinking_tokens", "reply_tokens", "overflows", "loops"} <= totals
+    assert {key: scored[key] for key in totals} == {key: expected[key] for key in totals}
     assert read_jsonl(tmp_path / "again.jsonl") == outputs
 
 

@@ -113,7 +113,7 @@ def test_validation_does_not_round_the_weights_that_it_measures(base, tmp_path, 
     formats, mixed, stock = [], [], LocalModel.generate
 
     def generate(self, requests):
-        layer = self._model.model.layers[0].mlp.up_proj
+        layer = self._weights.model.layers[0].mlp.up_proj
         with layer.register_forward_hook(lambda _, __, output: formats.append(output.dtype)):
             return stock(self, requests)
 
