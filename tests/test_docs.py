@@ -72,7 +72,7 @@ def test_commands_and_their_flags_exist(page):
 
 @every_page
 def test_flags_in_the_prose_exist(page):
-    of_other_programs = {"--dtype", "--output-dir"}
+    of_other_programs = {"--dtype", "--output-dir", "--show", "--small"}
     assert set(FLAG.findall(prose(page))) <= of_other_programs.union(*FLAGS.values())
 
 
