@@ -86,7 +86,10 @@ def test_a_row_that_speaks_of_our_request_keeps_our_prompt(tiny_model, tmp_path,
     ("rows", "answer", "said"),
     [(200, 1, "Lower it, as to 40"), (500, 1, "a smaller `sample`"), (600, None, "--set grpo=null")],
 )
-def test_the_starter_names_the_cure_for_a_small_file(tiny_model, tmp_path, capsys, rows, answer, said):
+def test_the_starter_names_the_cure_for_a_small_file(
+    tiny_model, tmp_path, capsys, monkeypatch, rows, answer, said
+):
+    monkeypatch.chdir(tmp_path)
     problems = [{"question": f"What is {n} / {n}?"} | ({"answer": 1} if answer else {}) for n in range(rows)]
     write_jsonl(Path("problems.jsonl"), problems)
     with pytest.raises(ts.UserError, match=said):
