@@ -18,8 +18,6 @@ from thinkshape.tasks.phrases import word_count
 from thinkshape.tasks.settled import first_appeared
 
 COSTLIEST = 5
-# No token is shorter than a byte, but a server also counts markers that the text lacks.
-MARKER_TOKENS = 32
 # A longer answer that is not found in the thinking may be there in other words.
 SHORT_ANSWER_WORDS = 2
 
@@ -109,7 +107,7 @@ def _unknown_tokens(output: Output, found: Spent) -> dict[str, float]:
 
 def _hides_thinking(output: Output, end: int) -> bool:
     completion = output.completion
-    has_extra = (completion.tokens or 0) > len(completion.text.encode(errors="replace")) + MARKER_TOKENS
+    has_extra = thinking.has_hidden_tokens(completion)
     return bool(completion.thinking_tokens and not end) or (has_extra and not output.parts.thinking)
 
 

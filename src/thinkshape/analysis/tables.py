@@ -32,13 +32,13 @@ def result_cells(results: Sequence[Result]) -> list[dict[str, str]]:
     ordered = sorted(results, key=lambda result: benchmarks.index(result.get("benchmark")))
     with_calls = any(each.get("calls", 1) > 1 for each in results)
     rows = [{key: each[key] for key in names} | _measures(each, with_calls) for each in ordered]
-    return _without_empty_columns(rows)
+    return without_empty_columns(rows)
 
 
 def side_cells(found: Result) -> list[dict[str, str]]:
     """A row for each side of a comparison."""
     about = "~" if found["tokens_estimated"] else ""
-    return _without_empty_columns(
+    return without_empty_columns(
         [
             {"": side, "outputs": f"{totals['samples']:,}"}
             | {measure: _share(totals.get(measure)) for measure in MEASURES}
@@ -51,7 +51,7 @@ def side_cells(found: Result) -> list[dict[str, str]]:
 
 def candidate_cells(rows: Sequence[Result]) -> list[dict[str, str]]:
     """The candidates of one of `tune`'s groups."""
-    return _without_empty_columns(
+    return without_empty_columns(
         [
             {
                 "candidate": row["name"] + " (best)" * row["best"],
@@ -71,7 +71,7 @@ def candidate_cells(rows: Sequence[Result]) -> list[dict[str, str]]:
 
 def group_cells(groups: Mapping[str, Result]) -> list[dict[str, str]]:
     """The test of each of `tune`'s groups."""
-    return _without_empty_columns(
+    return without_empty_columns(
         [
             {"group": name, "tested": each["tested"] or "nothing", "verdict": each["verdict"] or ""}
             | {"chosen": each["chosen"], "n": f"{each['held_out']:,}"}
@@ -104,7 +104,7 @@ def csv_table(results: Sequence[Result]) -> str:
     return text.getvalue()
 
 
-def _without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+def without_empty_columns(rows: list[dict[str, str]]) -> list[dict[str, str]]:
     headers = [header for header in rows[0] if any(row[header] for row in rows)]
     return [{header: row[header] for header in headers} for row in rows]
 

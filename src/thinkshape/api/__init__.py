@@ -59,6 +59,13 @@ def problem_source(on: str, data_folder: StrPath | None, out: Path | None, **opt
     )
 
 
+def output_layout(
+    column: Settings | None, kind: str | None, thinking_open: bool, markers: tuple[str, str] | None
+) -> dict[str, Any]:
+    """How a file of outputs is read. Where `thinking_open` is not set, each output says it."""
+    return {"columns": column or {}, "kind": kind, "thinking_open": thinking_open or None, "markers": markers}
+
+
 def check_output(out: Path | None, *inputs: str | Path) -> None:
     if out is None:
         return

@@ -19,6 +19,7 @@ from thinkshape.api import (
     check_output,
     chosen_method,
     chosen_verifier,
+    output_layout,
     problem_source,
     server_settings,
 )
@@ -107,7 +108,7 @@ def show(
 ) -> list[Output]:
     """The outputs with this id: one, or one for each sample and model."""
     return find_outputs(
-        locate_outputs(fspath(path)), output_id, _layout(column, kind, thinking_open, markers)
+        locate_outputs(fspath(path)), output_id, output_layout(column, kind, thinking_open, markers)
     )
 
 
@@ -129,7 +130,7 @@ def compare(
     """Whether `after` saves tokens and loses at most `margin` points of accuracy, or else of agreement."""
     checker = chosen_verifier(verifier, judge, judge_server)
     scorer = chosen_method(method, None, checker)
-    reading = Reading(scorer, checker, _layout(column, kind, thinking_open, markers))
+    reading = Reading(scorer, checker, output_layout(column, kind, thinking_open, markers))
     files = locate_outputs(fspath(before)), locate_outputs(fspath(after))
     found = compare_files(*files, reading, margin_share(margin), hard_cap)
     return CompareResult(**vars(found), judge_usage=judge_usage(checker))
@@ -168,7 +169,7 @@ def report(
         return ReportResult(**vars(report_run(source, out, hard_cap, by, prices)))
     checker = chosen_verifier(verifier, judge, judge_server)
     scorer = chosen_method(method, reward, checker)
-    reading = Reading(scorer, checker, _layout(column, kind, thinking_open, markers) | {"by": by})
+    reading = Reading(scorer, checker, output_layout(column, kind, thinking_open, markers) | {"by": by})
     share = margin_share(DEFAULT_MARGIN_POINTS if margin is None else margin)
     earlier = None if before is None else locate_outputs(fspath(before))
     written = report_outputs(locate_outputs(fspath(path)), out, reading, earlier, share, hard_cap, prices)
@@ -198,7 +199,7 @@ def study(
     check_output(out, *files)
     if len({file.resolve() for file in files}) < len(files):
         raise UserError("One file is given twice. Give each once.")
-    checker, layout = make_verifier(verifier, {}), _layout(column, kind, thinking_open, markers)
+    checker, layout = make_verifier(verifier, {}), output_layout(column, kind, thinking_open, markers)
     outputs = name_models({file: list(read_outputs(file, **layout)) for file in files}, checker)
     engines = Engines(precision, trust_remote_code, server_settings(server, concurrency))
     saved, budget = SavedCalls(beside(out, "calls") if out else STUDY_CALLS), Budget(token_budget)
@@ -227,13 +228,6 @@ def audit(
     """Attacks the method's reward with altered copies of right outputs. `overrides` are its settings."""
     changes = {key.removeprefix("method."): value for key, value in (overrides or {}).items()}
     settings = with_overrides({"reward": reward} if reward else {}, changes)
-    checker, layout = make_verifier(verifier, {}), _layout(column, kind, thinking_open, markers)
+    checker, layout = make_verifier(verifier, {}), output_layout(column, kind, thinking_open, markers)
     scorer = make_method(method, settings, checker)
     return audit_reward(scorer, checker, file, sample=sample, seed=seed, max_tokens=max_tokens, **layout)
-
-
-def _layout(
-    column: Settings | None, kind: str | None, thinking_open: bool, markers: tuple[str, str] | None
-) -> dict[str, Any]:
-    """How a file of outputs is read. Where `thinking_open` is not set, each output says it."""
-    return {"columns": column or {}, "kind": kind, "thinking_open": thinking_open or None, "markers": markers}

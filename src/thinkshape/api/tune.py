@@ -14,6 +14,7 @@ from thinkshape.api import (
     StrPath,
     check_output,
     chosen_verifier,
+    output_layout,
     problem_source,
     server_settings,
     views,
@@ -161,8 +162,7 @@ def tune(
                 f"{model} is a file of outputs, so nothing is generated. Leave out the options that choose "
                 "problems or say how to generate, such as --test-on, --limit and --max-tokens."
             )
-        layout = {"columns": column or {}, "kind": kind, "thinking_open": thinking_open or None}
-        reading = Reading(None, checker, layout | {"markers": markers})
+        reading = Reading(None, checker, output_layout(column, kind, thinking_open, markers))
         trials = FileTrials(expand_home(model), [*map(locate_outputs, sources)], named, reading, by)
         warnings = trials.warnings
     else:

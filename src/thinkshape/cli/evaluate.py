@@ -40,10 +40,7 @@ def evaluate(
     split: options.Split = None,
     config: options.Config = None,
     data_folder: options.DataFolder = None,
-    data_seed: Annotated[
-        int | None,
-        Option(min=0, max=2**32 - 1, help="The seed that shuffles choices, or generates problems."),
-    ] = None,
+    data_seed: options.DataSeed = None,
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
     temperature: options.Temperature = DEFAULTS.temperature,
@@ -55,9 +52,7 @@ def evaluate(
     seed: options.Seed = 0,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
-    vllm: Annotated[
-        bool | None, Option(help="Run local weights on vLLM. By default, if it and a GPU are there.")
-    ] = None,
+    vllm: options.Vllm = None,
     concurrency: options.Concurrency = None,
     server: options.ServerSettings = None,
     token_budget: options.TokenBudget = None,

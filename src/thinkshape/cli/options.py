@@ -54,6 +54,16 @@ Limit = Annotated[int | None, Option(min=1, help="Take the first problems only."
 MaxTokens = Annotated[int, Option(min=1, help="The cap on each completion.")]
 Temperature = Annotated[float, Option(min=0, max=100, help="0 is greedy.")]
 Seed = Annotated[int, Option(min=0, max=2**32 - 1, help="The seed for sampling.")]
+Vllm = Annotated[
+    bool | None, Option(help="Run local weights on vLLM. By default, if it and a GPU are there.")
+]
+DataSeed = Annotated[
+    int | None,
+    Option(min=0, max=2**32 - 1, help="The seed that shuffles choices, or generates problems."),
+]
+Margin = Annotated[
+    str, Option(metavar="POINTS", help="The accepted loss of accuracy, or of agreement, in points.")
+]
 Precision = Annotated[
     Literal["auto", "native", "float32", "bfloat16", "int8"],
     Option(help="auto is bfloat16 on CUDA alone; native, also on a CPU that has it. int8 is for x86 CPUs."),

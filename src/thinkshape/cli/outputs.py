@@ -76,9 +76,7 @@ def show(
 def compare(
     before: Evaluation,
     after: Evaluation,
-    margin: Annotated[
-        str, Option(metavar="POINTS", help="The accepted loss of accuracy, or of agreement, in points.")
-    ] = f"{DEFAULT_MARGIN_POINTS:g}",
+    margin: options.Margin = f"{DEFAULT_MARGIN_POINTS:g}",
     check: Annotated[bool, Option("--check", help="Exit with 1 unless the verdict is pass.")] = False,
     hard_cap: HardCap = False,
     method: options.MethodName = None,

@@ -71,9 +71,7 @@ def annotate(
     batch_size: options.BatchSize = TRACES.batch_size,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
-    vllm: Annotated[
-        bool | None, Option(help="Run local weights on vLLM. By default, if it and a GPU are there.")
-    ] = None,
+    vllm: options.Vllm = None,
     concurrency: options.Concurrency = None,
     server: options.ServerSettings = None,
     edge_server: options.OwnServer = None,

@@ -24,9 +24,7 @@ def tune(
     more: Annotated[list[str] | None, Argument(metavar="[FILE]...", help="More files of outputs.")] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="By default, a folder in runs/tune.")] = None,
     by: options.By = None,
-    margin: Annotated[
-        str, Option(metavar="POINTS", help="The accepted loss of accuracy, or of agreement, in points.")
-    ] = f"{DEFAULT_MARGIN_POINTS:g}",
+    margin: options.Margin = f"{DEFAULT_MARGIN_POINTS:g}",
     hard_cap: HardCap = False,
     candidate: Annotated[
         list[str] | None,
@@ -48,10 +46,7 @@ def tune(
     split: options.Split = None,
     config: options.Config = None,
     data_folder: options.DataFolder = None,
-    data_seed: Annotated[
-        int | None,
-        Option(min=0, max=2**32 - 1, help="The seed that shuffles choices, or generates problems."),
-    ] = None,
+    data_seed: options.DataSeed = None,
     limit: options.Limit = None,
     max_tokens: options.MaxTokens = DEFAULTS.max_tokens,
     temperature: options.Temperature = DEFAULTS.temperature,
@@ -60,9 +55,7 @@ def tune(
     seed: Annotated[int, Option(min=0, max=2**32 - 1, help="The seed for the split and for sampling.")] = 0,
     precision: options.Precision = "auto",
     trust_remote_code: options.TrustRemoteCode = False,
-    vllm: Annotated[
-        bool | None, Option(help="Run local weights on vLLM. By default, if it and a GPU are there.")
-    ] = None,
+    vllm: options.Vllm = None,
     concurrency: options.Concurrency = None,
     server: options.ServerSettings = None,
     token_budget: options.TokenBudget = None,

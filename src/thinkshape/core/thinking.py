@@ -9,6 +9,7 @@ from thinkshape.core.types import Completion
 
 OPEN, CLOSE = THINK.open, THINK.close
 CHARACTERS_PER_TOKEN = 3.5
+MARKER_TOKENS = 32  # Billed, but in no text: headers, wrappers and end tokens.
 FIELDS = ("reasoning_content", "reasoning", "thinking")
 
 
@@ -99,6 +100,11 @@ def estimate_tokens(text: str) -> int:
 def token_count(completion: Completion) -> int:
     """The counted tokens, or else an estimate."""
     return estimate_tokens(completion.text) if completion.tokens is None else completion.tokens
+
+
+def has_hidden_tokens(completion: Completion) -> bool:
+    """Whether more was billed than the text can hold, since a token is at least a byte."""
+    return (completion.tokens or 0) > len(completion.text.encode(errors="replace")) + MARKER_TOKENS
 
 
 def as_fragment(text: str) -> str:

@@ -20,7 +20,6 @@ STILL_THINKS = (
     "thinking-budget with tokens=1."
 )
 DRAFT_THINKS = "the model thought although terse-draft had switched that off."
-MARKER_TOKENS = 32  # Billed, but in no text: headers, wrappers and end tokens.
 
 
 class NoThinking(Decoding):
@@ -75,8 +74,8 @@ def has_thought(completion: Completion) -> bool:
     # An empty pair of tags is no thinking. Counted thinking with no tags is hidden by the server.
     if parts.thinking or (completion.thinking_tokens and not parts.closed):
         return True
-    # A server may also hide it and give no count. A token is at least a byte, so the bill shows it.
-    return (completion.tokens or 0) > len(completion.text.encode(errors="replace")) + MARKER_TOKENS
+    # A server may also hide it and give no count.
+    return thinking.has_hidden_tokens(completion)
 
 
 def without_thinking(request: Request) -> Request:

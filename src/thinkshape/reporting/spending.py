@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from thinkshape.analysis.spending import Spending
+from thinkshape.analysis.tables import without_empty_columns
 
 MOST_GROUPS = 20
 MOST_NAME_CHARACTERS = 60
@@ -45,7 +46,12 @@ class SpendingView(NamedTuple):
             if kind in each.unknown_shares
         ]
         priced = _priced(next(iter(models.values())))
-        return cls(_filled(lengths), [*priced, *notes], _filled(hindsight), [HINDSIGHT, *unknown])
+        return cls(
+            without_empty_columns(lengths),
+            [*priced, *notes],
+            without_empty_columns(hindsight),
+            [HINDSIGHT, *unknown],
+        )
 
 
 def costliest_cells(spending: Spending) -> list[Cells]:
@@ -56,7 +62,7 @@ def costliest_cells(spending: Spending) -> list[Cells]:
         | {"why": "loop" if each.loops else "overflow" * each.overflows, "tokens": f"{about}{each.tokens:,}"}
         for each in spending.costliest
     ]
-    return rows and _filled(rows)
+    return rows and without_empty_columns(rows)
 
 
 def _with_groups(name: str, spending: Spending) -> Iterator[tuple[str, Spending]]:
@@ -114,8 +120,3 @@ def _left_out(spending: Spending) -> Iterator[str]:
         yield f"The cost leaves out {spending.uncounted_prompts:,} prompt(s) with no token count."
     if (more := len(spending.groups) - MOST_GROUPS) > 0:
         yield f"These are the costliest groups. `score --json` also has the other {more:,}."
-
-
-def _filled(rows: list[Cells]) -> list[Cells]:
-    headers = [header for header in rows[0] if any(row[header] for row in rows)]
-    return [{header: row[header] for header in headers} for row in rows]

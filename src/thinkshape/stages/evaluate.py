@@ -144,8 +144,8 @@ class EvaluateStage(Stage):
         return replace(self.work, method=method, verifier=setup.verifier)
 
     def _caller(self, setup: Setup) -> Caller:
-        engine = setup.caller(self.model, self.kind, self.settings.batch_size, self.settings.precision).engine
-        return Caller(engine, setup.shared.saved_calls(self.kind), setup.budget, _others(setup, self.work))
+        settings, others = self.settings, _others(setup, self.work)
+        return setup.caller(self.model, self.kind, settings.batch_size, settings.precision, by_purpose=others)
 
 
 def _others(setup: Setup, work: "Evaluation") -> dict[str, Engine]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -249,11 +249,12 @@ class Setup:
         batch_size: int,
         precision: str | None = None,
         budget: Budget | None = None,
+        by_purpose: Mapping[str, Engine] | None = None,
     ) -> Caller:
         engine = self.base
         if self.is_local:
             engine = local_engine(self.checkpoint(model, precision), batch_size, self.hardware)
-        return Caller(engine, self.shared.saved_calls(kind), budget or self.budget)
+        return Caller(engine, self.shared.saved_calls(kind), budget or self.budget, by_purpose)
 
     def count_tokens(self, text: str) -> int:
         return self.base.model.count_tokens(text) if self.is_local else thinking.estimate_tokens(text)
@@ -304,7 +305,7 @@ def method_of(recipe: Recipe, verifier: Verifier | None) -> Method:
 
 
 def verifier_of(recipe: Recipe, engines: Engines, calls: Path, dry_run: bool = False) -> Verifier | None:
-    chosen, engines = recipe.verifier, replace(for_other_models(engines), hardware=None)  # Never on vLLM.
+    chosen, engines = recipe.verifier, for_other_models(engines)
     return open_verifier(chosen.name, chosen.options, engines, calls, dry_run) if chosen else None
 
 

@@ -57,7 +57,7 @@ class SftStage(TrainingStage):
     ) -> dict[str, Any]:
         from thinkshape.training.trainer import encode_example, sft_trainer, train_and_save
 
-        limit = min(self.settings.max_tokens, start.context_length or self.settings.max_tokens)
+        limit = start.within_context(self.settings.max_tokens)
         examples, overlong = [], {}
         for problem, messages in self.mix.conversations(self.rows):
             example = encode_example(start.chat, messages, problem.tools)
