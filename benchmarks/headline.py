@@ -27,7 +27,7 @@ import avx512
 import torch
 from public_data import read
 
-from thinkshape import Problem, load_problems, tune
+from thinkshape import Problem, load_problems, run, tune
 from thinkshape.api.evaluate import open_model
 from thinkshape.core.settings import Generation
 from thinkshape.data.files import write_jsonl
@@ -125,6 +125,24 @@ def records(problems, candidate, model=MODEL):
         output.to_json() | {"trace": None, "probes": replay(probed, draw)[1], "credit": CREDIT}
         for draw, output in zip(baseline.draws, outputs, strict=True)
     ]
+
+
+def learn(outputs, folder, changes):
+    """The training of the recipe `gsm8k-3b`, on those of our saved outputs that are right."""
+    file = folder.with_suffix(".jsonl")
+    rows = (
+        {"id": row["id"], "question": row["question"], "answer": row["answer"], "trace": row["completion"]}
+        for row in outputs
+        if row["correct"]
+    )
+    write_jsonl(file, rows)
+    overrides = {"data": {"train": str(file)}, "traces": None, "evaluate": None, "general_check": False}
+    run("gsm8k-3b", folder, overrides=overrides | changes)
+
+
+def ask_trained(problems, folder, name):
+    write(problems, [STANDARD], str(folder))
+    write_jsonl(RESULTS / f"{name}.jsonl.gz", records(problems, STANDARD, str(folder)))
 
 
 def gsm8k(data, split, limit=None):

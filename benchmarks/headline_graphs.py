@@ -10,13 +10,23 @@ from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 
-from headline import CHOOSING_IDS, CREDIT, MODEL, RESULTS, TEST_IDS, listed, opened, records, write
+from headline import (
+    CHOOSING_IDS,
+    CREDIT,
+    MODEL,
+    RESULTS,
+    TEST_IDS,
+    ask_trained,
+    learn,
+    listed,
+    opened,
+    records,
+)
 from public_data import read
 
-from thinkshape import run
 from thinkshape.data.files import write_jsonl
 from thinkshape.decoding.draft_first import DRAFT
-from thinkshape.tuning.candidates import STANDARD, Candidate
+from thinkshape.tuning.candidates import Candidate
 from thinkshape.tuning.sharing import Shared
 
 RUN = Path("runs/headline")
@@ -26,16 +36,8 @@ PLAIN_DRAFT = Candidate.of("draft-first", tokens=256)
 
 
 def train(_data):
-    """The built-in recipe's training, on replies that are already sampled."""
-    held_out, file = CHOOSING_IDS.read_text().split(), RUN.with_suffix(".jsonl")
-    rows = (
-        {"id": row["id"], "question": row["question"], "answer": row["answer"], "trace": row["completion"]}
-        for row in read(RESULTS / "sources.jsonl.gz")
-        if row["correct"] and row["id"] not in held_out
-    )
-    write_jsonl(file, rows)
-    overrides = {"data": {"train": str(file)}, "traces": None, "evaluate": None, "general_check": False}
-    run("gsm8k-3b", RUN, overrides=overrides)
+    held_out = CHOOSING_IDS.read_text().split()
+    learn((row for row in read(RESULTS / "sources.jsonl.gz") if row["id"] not in held_out), RUN, {})
 
 
 class Drafted:
@@ -62,8 +64,7 @@ def drafted(problems, candidate):
 
 def validate(data):
     problems = listed(data, "train", CHOOSING_IDS)
-    write(problems, [STANDARD], str(RUN))
-    write_jsonl(RESULTS / "choosing-graph.jsonl.gz", records(problems, STANDARD, str(RUN)))
+    ask_trained(problems, RUN, "choosing-graph")
     for tokens in (128, 192, 256, None):
         rows = drafted(problems, Candidate.of("draft-first", model=str(RUN), tokens=tokens))
         spent = mean(row["tokens"] + row["discarded_tokens"] for row in rows)
@@ -72,8 +73,7 @@ def validate(data):
 
 def test(data):
     problems = listed(data, "test", TEST_IDS)
-    write(problems, [STANDARD], str(RUN))
-    write_jsonl(RESULTS / "graph.jsonl.gz", records(problems, STANDARD, str(RUN)))
+    ask_trained(problems, RUN, "graph")
     write_jsonl(RESULTS / "graph-draft.jsonl.gz", drafted(problems, GRAPH_DRAFT))
     write_jsonl(RESULTS / "no-thinking-draft.jsonl.gz", records(problems, PLAIN_DRAFT))
 

@@ -8,40 +8,25 @@ python benchmarks/headline_trim.py test DATA
 import sys
 from pathlib import Path
 
-from headline import CHOOSING_IDS, RESULTS, TEST_IDS, listed, records, write
+from headline import CHOOSING_IDS, RESULTS, TEST_IDS, ask_trained, learn, listed
 from public_data import read
-
-from thinkshape import run
-from thinkshape.data.files import write_jsonl
-from thinkshape.tuning.candidates import STANDARD
 
 RUN = Path("runs/headline-trim")
 HELD_OUT = 24
+# The rate is LoRA's default, since the recipe's hurt the graph model's sums. Long traces need the memory.
+CHANGES = {"method": "trim", "sft.learning_rate": 2e-4, "sft.micro_batch_size": 1}
 
 
 def train(_data):
-    file = RUN.with_suffix(".jsonl")
-    rows = (
-        {"id": row["id"], "question": row["question"], "answer": row["answer"], "trace": row["completion"]}
-        for row in list(read(RESULTS / "choosing.jsonl.gz"))[:-HELD_OUT]
-        if row["correct"]
-    )
-    write_jsonl(file, rows)
-    overrides = {"data": {"train": str(file)}, "traces": None, "evaluate": None, "general_check": False}
-    overrides |= {"method": "trim", "sft.learning_rate": 2e-4, "sft.micro_batch_size": 1}
-    run("gsm8k-3b", RUN, overrides=overrides)
+    learn(list(read(RESULTS / "choosing.jsonl.gz"))[:-HELD_OUT], RUN, CHANGES)
 
 
 def validate(data):
-    problems = listed(data, "train", CHOOSING_IDS)[-HELD_OUT:]
-    write(problems, [STANDARD], str(RUN))
-    write_jsonl(RESULTS / "choosing-trim.jsonl.gz", records(problems, STANDARD, str(RUN)))
+    ask_trained(listed(data, "train", CHOOSING_IDS)[-HELD_OUT:], RUN, "choosing-trim")
 
 
 def test(data):
-    problems = listed(data, "test", TEST_IDS)
-    write(problems, [STANDARD], str(RUN))
-    write_jsonl(RESULTS / "trim.jsonl.gz", records(problems, STANDARD, str(RUN)))
+    ask_trained(listed(data, "test", TEST_IDS), RUN, "trim")
 
 
 if __name__ == "__main__":
