@@ -13,7 +13,7 @@ from public_data import read
 
 RUN = Path("runs/headline-trim")
 HELD_OUT = 24
-# The rate is LoRA's default, since the recipe's hurt the graph model's sums. Long traces need the memory.
+# LoRA's default rate, and one long trace at a time to fit in memory.
 CHANGES = {"method": "trim", "sft.learning_rate": 2e-4, "sft.micro_batch_size": 1}
 
 

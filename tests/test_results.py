@@ -32,7 +32,7 @@ GRAPHS = {
     "Graphs as draft, kept up to 192 tokens": "graph-draft",
     "Thinking off as draft, kept up to 256 tokens": "no-thinking-draft",
 }
-FILES = WAYS | GRAPHS
+FILES = WAYS | GRAPHS | {"Trimmed": "trim"}
 IN_README = set(WAYS) - {FORCED}
 HEADLINE = ROOT / "results" / "headline"
 GAMING = {"SFT": "paper_sft", "GRPO, `paper`": "paper_grpo"}
@@ -165,12 +165,32 @@ def test_headline_verdicts(way):
     assert way not in IN_README or next(shown).endswith(table_row(cells[0]))
 
 
-GRAPH_PAIRS = [("Thinking off", "Graphs"), *(("Full thinking", way) for way in GRAPHS)]
+TRAINED_PAIRS = [
+    ("Thinking off", "Graphs"),
+    ("Fixed thinking budget", "Trimmed"),
+    *(("Full thinking", way) for way in (*GRAPHS, "Trimmed")),
+]
 
 
-@pytest.mark.parametrize("pair", GRAPH_PAIRS)
-def test_graph_verdicts(pair):
+@pytest.mark.parametrize("pair", TRAINED_PAIRS)
+def test_verdicts_on_the_trained_models(pair):
     assert table_row(*pair, *verdict_cells(*pair), ratio_without_overflows(*pair)) in LINES
+
+
+def test_the_trim_models_examples_and_figures():
+    choosing, after = (read_jsonl(HEADLINE / f"{name}.jsonl.gz") for name in ("choosing", "choosing-trim"))
+    learnt, before = choosing[: -len(after)], choosing[-len(after) :]
+    assert f"its {sum(row['correct'] for row in learnt)} right traces on the first {len(learnt)}" in PROSE
+    assert [(row["id"], row["correct"]) for row in after] == [(row["id"], True) for row in before]
+    ratio = sum(row["tokens"] for row in after) / sum(row["tokens"] for row in before)
+    assert f"other {len(after)} training problems, it kept every answer with {ratio:.2f} of" in PROSE
+    found = ts.compare(headline_file("Full thinking"), headline_file("Trimmed")).to_json()
+    assert f"generates {1 - found['token_ratio']:.0%} fewer tokens in one" in PROSE
+    assert f"About {found['problems_needed']:,} problems would settle it" in PROSE
+    scored = ts.score(headline_file("Trimmed"))
+    tokens = scored.thinking_tokens + scored.reply_tokens
+    said = f"got {scored.accuracy:.1%} right with {tokens:.0f} tokens, which is `{found['verdict']}`"
+    assert said in " ".join(README)
 
 
 def test_the_graph_models_examples_and_choosing_problems():
