@@ -167,6 +167,7 @@ def test_headline_verdicts(way):
 
 TRAINED_PAIRS = [
     ("Thinking off", "Graphs"),
+    ("Early exit", "Trimmed"),
     ("Fixed thinking budget", "Trimmed"),
     *(("Full thinking", way) for way in (*GRAPHS, "Trimmed")),
 ]
@@ -186,11 +187,29 @@ def test_the_trim_models_examples_and_figures():
     assert f"other {len(after)} training problems, it kept every answer with {ratio:.2f} of" in PROSE
     found = ts.compare(headline_file("Full thinking"), headline_file("Trimmed")).to_json()
     assert f"generates {1 - found['token_ratio']:.0%} fewer tokens in one" in PROSE
-    assert f"About {found['problems_needed']:,} problems would settle it" in PROSE
     scored = ts.score(headline_file("Trimmed"))
     tokens = scored.thinking_tokens + scored.reply_tokens
-    said = f"got {scored.accuracy:.1%} right with {tokens:.0f} tokens, which is `{found['verdict']}`"
-    assert said in " ".join(README)
+    assert f"it got {scored.accuracy:.1%} right with {tokens:.0f} tokens" in " ".join(README)
+    loops = accuracy_tokens_and_overflows(read_jsonl(headline_file("Trimmed")))[2]
+    assert f"still loops until the cap {loops} times" in PROSE
+
+
+def test_the_trim_model_fails_if_a_box_is_required(tmp_path):
+    def unboxed(records):
+        finished = (record for record in records if record["finish_reason"] == "stop")
+        return [record for record in finished if "\\boxed" not in record["completion"].split("</think>")[-1]]
+
+    assert not unboxed(read_jsonl(headline_file("Full thinking")))
+    records = read_jsonl(headline_file("Trimmed"))
+    bare = unboxed(records)
+    assert f"{len(bare)} finished replies lack the box" in PROSE
+    assert f"counts {sum(record['correct'] for record in bare)} of them as right" in PROSE
+    for record in bare:
+        record |= {"completion": "\\boxed{-1}", "correct": False}
+    write_jsonl(tmp_path / "strict.jsonl", records)
+    found = ts.compare(headline_file("Full thinking"), tmp_path / "strict.jsonl")
+    accuracy = mean(record["correct"] for record in records)
+    assert f"accuracy is {accuracy:.1%} and the verdict is `{found.verdict}`" in PROSE
 
 
 def test_the_graph_models_examples_and_choosing_problems():
