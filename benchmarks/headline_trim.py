@@ -18,7 +18,7 @@ CHANGES = {"method": "trim", "sft.learning_rate": 2e-4, "sft.micro_batch_size": 
 
 
 def train(_data):
-    learn(list(read(RESULTS / "choosing.jsonl.gz"))[:-HELD_OUT], RUN, CHANGES)
+    learn(read(RESULTS / "choosing.jsonl.gz")[:-HELD_OUT], RUN, CHANGES)
 
 
 def validate(data):

@@ -157,6 +157,14 @@ def ratio_without_overflows(before, after):
     return f"{spent / sum(old['tokens'] for old, _ in rest):.2f}"
 
 
+def compare_with_some_counted_wrong(records, wrong, folder):
+    """Against full thinking. It changes `wrong`, which are among `records`, in place."""
+    for record in wrong:
+        record |= {"completion": "\\boxed{-1}", "finish_reason": "stop", "correct": False}
+    write_jsonl(folder / "strict.jsonl", records)
+    return ts.compare(headline_file("Full thinking"), folder / "strict.jsonl")
+
+
 @pytest.mark.parametrize("way", list(WAYS)[1:])
 def test_headline_verdicts(way):
     cells = verdict_cells("Full thinking", way)
@@ -204,10 +212,7 @@ def test_the_trim_model_fails_if_a_box_is_required(tmp_path):
     bare = unboxed(records)
     assert f"{len(bare)} finished replies lack the box" in PROSE
     assert f"counts {sum(record['correct'] for record in bare)} of them as right" in PROSE
-    for record in bare:
-        record |= {"completion": "\\boxed{-1}", "correct": False}
-    write_jsonl(tmp_path / "strict.jsonl", records)
-    found = ts.compare(headline_file("Full thinking"), tmp_path / "strict.jsonl")
+    found = compare_with_some_counted_wrong(records, bare, tmp_path)
     accuracy = mean(record["correct"] for record in records)
     assert f"accuracy is {accuracy:.1%} and the verdict is `{found.verdict}`" in PROSE
 
@@ -244,9 +249,7 @@ def test_early_exit_passes_with_its_cut_off_output_counted_as_wrong(tmp_path):
     records = read_jsonl(headline_file("Early exit"))
     (cut,) = (record for record in records if record["finish_reason"] == "length")
     assert cut["correct"]
-    cut |= {"completion": "\\boxed{-1}", "finish_reason": "stop", "correct": False}
-    write_jsonl(tmp_path / "strict.jsonl", records)
-    found = ts.compare(headline_file("Full thinking"), tmp_path / "strict.jsonl")
+    found = compare_with_some_counted_wrong(records, [cut], tmp_path)
     assert (found.verdict, round(found.accuracy_change, 3)) == ("pass", 0.004)
 
 
